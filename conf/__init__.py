@@ -1,0 +1,1 @@
+"""Configurations that ship with the package, chosen by name with `-c NAME`."""

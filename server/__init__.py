@@ -1,0 +1,1 @@
+"""One server for many CTranslate2 translation and Whisper models."""

@@ -1,0 +1,102 @@
+"""Every error that ct2serve raises on purpose. Each message is one line that names the cause.
+
+Ct2serveError
+    ConfigError
+    ConversionError
+    InvalidRequest
+        TooLarge
+    NotFound
+    Overloaded
+    ModelUnavailable
+    DeadlineExceeded
+    CallerLeft
+    EngineError
+"""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+
+class Ct2serveError(Exception):
+    """The root of the tree. Protocols put `status`, `code` and `param` into their own shapes."""
+
+    status = 500
+    code = "internal_error"
+
+    def __init__(self, message: str, *, param: str | None = None) -> None:
+        super().__init__(message)
+        self.param = param
+
+
+class ConfigError(Ct2serveError):
+    """A configuration, or a file that it names, cannot be used."""
+
+    status = 400
+    code = "invalid_configuration"
+
+
+class ConversionError(Ct2serveError):
+    """A source cannot be fetched, read or turned into a model folder."""
+
+    status = 503
+    code = "conversion_failed"
+
+
+class InvalidRequest(Ct2serveError):
+    status = 400
+    code = "invalid_request"
+
+
+class TooLarge(InvalidRequest):
+    status = 413
+    code = "too_large"
+
+
+class NotFound(Ct2serveError):
+    status = 404
+    code = "not_found"
+
+
+class Overloaded(Ct2serveError):
+    """There is no room for the request now; the same request may succeed later."""
+
+    status = 429
+    code = "overloaded"
+
+    def __init__(self, message: str, *, retry_after_s: int = 1) -> None:
+        super().__init__(message)
+        self.retry_after_s = retry_after_s
+
+
+class ModelUnavailable(Ct2serveError):
+    """The model failed to load, or the server is stopping."""
+
+    status = 503
+    code = "model_unavailable"
+
+
+class DeadlineExceeded(Ct2serveError):
+    status = 504
+    code = "deadline_exceeded"
+
+
+class CallerLeft(Ct2serveError):
+    """Nobody is waiting for the reply any more. The status only reaches the log."""
+
+    status = 499
+    code = "caller_left"
+
+
+class EngineError(Ct2serveError):
+    """The engine failed on a job that ran alone."""
+
+    code = "engine_error"
+
+
+def suggest(name: str, valid: Iterable[str]) -> str:
+    """The end of a message about an unknown name: the nearest valid one, or else the choices."""
+    by_lower = {choice.lower(): choice for choice in valid}
+    if nearest := get_close_matches(name.lower()[:100], by_lower, n=1):
+        return f"did you mean '{by_lower[nearest[0]]}'?"
+    choices = sorted(by_lower.values())
+    return f"choose from {', '.join(choices[:30]) or '(none)'}{', ...' * (len(choices) > 30)}"

@@ -1,0 +1,1 @@
+"""Turns checkpoints into self-contained CTranslate2 folders, without torch."""
