@@ -1,1 +1,90 @@
 """Turns checkpoints into self-contained CTranslate2 folders, without torch."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from importlib import import_module
+from pathlib import Path
+from typing import Protocol, cast
+
+from ct2serve.converters.manifest import MANIFEST_NAME, Manifest
+from ct2serve.converters.options import Options
+from ct2serve.errors import ConversionError
+
+__all__ = ["convert", "source_files"]
+
+# The first that matches is used. Each is imported only when it is asked.
+_FORMATS: tuple[str, ...] = ()
+
+
+class SourceFormat(Protocol):
+    """What each module in `_FORMATS` provides. Its warnings go to its logger."""
+
+    def matches(self, source: Path) -> bool: ...
+
+    def source_files(self, source: Path) -> list[Path]: ...
+
+    def write(self, source: Path, folder: Path, options: Options) -> Manifest:
+        """Fills the empty `folder` with everything but the manifest."""
+
+
+def convert(
+    source: Path,
+    out_dir: Path,
+    *,
+    quantization: str | None = None,
+    force: bool = False,
+    tokenizer: Path | None = None,
+) -> Manifest:
+    """Writes a model folder that has passed a trial decode, or else changes nothing."""
+    from ct2serve.converters import staging, trial
+
+    with _one_line_errors(source):
+        options = Options(quantization, tokenizer)
+        source_format = _find_format(source)
+        out_dir = out_dir.resolve()
+        staging.clear_abandoned(out_dir)
+        inputs = [source, *source_format.source_files(source), *filter(None, [tokenizer])]
+        staging.check_destination(out_dir, inputs, force)
+        with staging.staged(out_dir) as folder:
+            manifest = source_format.write(source, folder, options)
+            (folder / MANIFEST_NAME).write_text(manifest.model_dump_json(indent=2), "utf-8")
+            if fault := trial.find_fault(folder, manifest.kind, manifest.source_features):
+                raise ConversionError(f"{source} failed its trial decode: {fault}")
+            # The destination may have changed while this ran.
+            staging.check_destination(out_dir, inputs, force)
+    return manifest
+
+
+def source_files(source: Path) -> list[Path]:
+    """Every file whose change calls for a new conversion."""
+    with _one_line_errors(source):
+        return _find_format(source).source_files(source)
+
+
+def _find_format(source: Path) -> SourceFormat:
+    if not source.exists():
+        raise ConversionError(f"{source} does not exist")
+    for name in _FORMATS:
+        source_format = cast(SourceFormat, import_module(name))
+        if source_format.matches(source):
+            return source_format
+    if (source / "model.bin").is_file():
+        raise ConversionError(f"{source} is already a CTranslate2 model; serve it as it is")
+    checkpoint = min(source.glob("*.pt"), default=None)
+    raise ConversionError(
+        f"{source} is not an OpenNMT-py, eole, Hugging Face or Argos model"
+        + (f"; name a checkpoint in it, such as {checkpoint}" if checkpoint else "")
+    )
+
+
+@contextmanager
+def _one_line_errors(source: Path) -> Iterator[None]:
+    try:
+        yield
+    except (ConversionError, OSError, MemoryError) as error:
+        cause = "there is not enough memory" if isinstance(error, MemoryError) else str(error)
+        if str(source) not in cause:
+            cause = f"cannot convert {source}: {cause}"
+        # Messages quote names from the file, which may hold anything.
+        line = "".join(char if char.isprintable() else " " for char in cause)
+        raise ConversionError(line) from error
