@@ -1,0 +1,1 @@
+"""Audio in, segments out. `options`, `transcript`, `cues` and `formats` import nothing heavy."""
