@@ -13,7 +13,12 @@ from ct2serve.errors import ConversionError
 __all__ = ["convert", "source_files"]
 
 # The first that matches is used. Each is imported only when it is asked.
-_FORMATS: tuple[str, ...] = ()
+_FORMATS = (
+    "ct2serve.converters.argos",
+    "ct2serve.converters.opennmt.onmt_py",
+    "ct2serve.converters.opennmt.eole",
+    "ct2serve.converters.huggingface",
+)
 
 
 class SourceFormat(Protocol):
@@ -46,7 +51,11 @@ def convert(
         inputs = [source, *source_format.source_files(source), *filter(None, [tokenizer])]
         staging.check_destination(out_dir, inputs, force)
         with staging.staged(out_dir) as folder:
-            manifest = source_format.write(source, folder, options)
+            try:
+                manifest = source_format.write(source, folder, options)
+            except ConversionError as error:
+                # A format may find a fault in its copy of a file.
+                raise ConversionError(str(error).replace(str(folder), str(source))) from error
             (folder / MANIFEST_NAME).write_text(manifest.model_dump_json(indent=2), "utf-8")
             if fault := trial.find_fault(folder, manifest.kind, manifest.source_features):
                 raise ConversionError(f"{source} failed its trial decode: {fault}")

@@ -11,6 +11,8 @@ from filelock import FileLock
 
 from ct2serve.errors import ConversionError
 
+CHECKPOINT_SUFFIXES = (".pt", ".pth", ".safetensors", ".argosmodel", ".zip")
+
 
 def check_destination(out_dir: Path, sources: list[Path], force: bool) -> None:
     for source in sources:
@@ -24,6 +26,14 @@ def check_destination(out_dir: Path, sources: list[Path], force: bool) -> None:
         raise ConversionError(
             f"{out_dir} exists and is not a model folder, so it is never replaced; choose another"
         )
+    # Replacing the folder would also delete what its owner keeps there.
+    for path in sorted(out_dir.iterdir()):
+        if path.suffix.lower() in CHECKPOINT_SUFFIXES or (
+            path.is_dir() and not path.name.startswith(".")
+        ):
+            raise ConversionError(
+                f"{out_dir} also holds {path.name}, so it is not replaced; move that out first"
+            )
     if not force:
         raise ConversionError(f"{out_dir} already holds a model; pass --force to replace it")
 

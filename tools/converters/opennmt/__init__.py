@@ -1,0 +1,1 @@
+"""OpenNMT-py and its successor eole. Each has a reader; all after that is shared."""
