@@ -1,8 +1,13 @@
 """`ct2serve.json`: what a model folder says about itself beyond CTranslate2's own files."""
 
+from pathlib import Path
 from typing import Any, Literal
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, ValidationError
+
+from ct2serve.converters.files import read_json
+from ct2serve.converters.ready import describe, require_engine_files, require_file
+from ct2serve.errors import ConversionError
 
 MANIFEST_NAME = "ct2serve.json"
 FORMAT_VERSION = 1
@@ -15,7 +20,7 @@ class TokenizerSpec(BaseModel):
 
     model_config = ConfigDict(extra="forbid", frozen=True)
 
-    type: str  # sentencepiece, pyonmttok or space
+    type: str  # sentencepiece, huggingface (a tokenizer.json), pyonmttok, moses or space
     model: str | None = None
     mode: str | None = None
     params: dict[str, Any] = {}
@@ -27,13 +32,61 @@ class Manifest(BaseModel):
     format_version: int = FORMAT_VERSION
     kind: Kind = "translation"
     family: str = "plain"
+    # What it was converted from: opennmt-py, eole, argos or huggingface. None: not by ct2serve.
+    source_format: str | None = None
     # None: the folder holds no tokenizer, so the configuration must name one.
     source_tokenizer: TokenizerSpec | None = None
     target_tokenizer: TokenizerSpec | None = None
-    # Source code to target codes, in ISO 639. Empty: the model does not say.
+    # Source code to target codes, in ISO 639 as the model spells them (`de`, `deu_Latn`).
+    # Empty: the model does not say.
     languages: dict[str, list[str]] = {}
+    # The token that stands for each code, in a model that must be told the language.
+    language_tokens: dict[str, str] = {}
     # The most tokens that either side can hold, special ones included. None: no fixed limit.
     max_positions: int | None = None
     source_features: int = 0
+    # Tokens that every translation is made to begin with, and that are no part of its text.
+    target_prefix: list[str] = []
     # Decoding options that the model's makers recommend, under CTranslate2's names.
     decoding: dict[str, Any] = {}
+
+
+def read_manifest(folder: Path) -> Manifest:
+    """A CTranslate2 folder's own manifest, or else what its files show. Reads no weights."""
+    try:
+        require_engine_files(folder)
+        if (folder / MANIFEST_NAME).exists():
+            manifest = _read_stored(folder)
+        else:
+            manifest = Manifest.model_validate(describe(folder))
+    except OSError as error:
+        raise ConversionError(f"cannot read {error.filename or folder}: {error.strerror}") from None
+    if manifest.kind == "speech":
+        require_file(folder, "tokenizer.json")
+    if manifest.languages or not manifest.language_tokens:
+        return manifest
+    # Every pair of several hundred languages is too much to store.
+    codes = list(manifest.language_tokens)
+    pairs = {code: codes[:index] + codes[index + 1 :] for index, code in enumerate(codes)}
+    return manifest.model_copy(update={"languages": pairs})
+
+
+def _read_stored(folder: Path) -> Manifest:
+    path = folder / MANIFEST_NAME
+    fields = read_json(path)
+    version = fields.get("format_version")
+    if isinstance(version, int) and version > FORMAT_VERSION:
+        raise ConversionError(
+            f"{path} has format version {version} and this ct2serve reads up to {FORMAT_VERSION}: "
+            "upgrade ct2serve, or convert the model again"
+        )
+    try:
+        manifest = Manifest.model_validate(fields)
+    except ValidationError as error:
+        first = error.errors()[0]
+        key = ".".join(map(str, first["loc"]))
+        raise ConversionError(f"{path}: {key}: {first['msg']}") from None
+    for tokenizer in (manifest.source_tokenizer, manifest.target_tokenizer):
+        if tokenizer and tokenizer.model:
+            require_file(folder, tokenizer.model)
+    return manifest

@@ -1,0 +1,32 @@
+"""Transformers folders: Marian, M2M-100, NLLB, T5 and Whisper."""
+
+from pathlib import Path
+
+from ct2serve.converters.huggingface.files import SIDE_FILES, WEIGHT_FILES, weight_files
+from ct2serve.converters.manifest import Manifest
+from ct2serve.converters.options import Options
+from ct2serve.converters.ready import is_ready
+
+
+def matches(source: Path) -> bool:
+    names = ("config.json", *WEIGHT_FILES)
+    return not is_ready(source) and any((source / name).is_file() for name in names)
+
+
+def source_files(source: Path) -> list[Path]:
+    present = [source / name for name in ("config.json", *SIDE_FILES) if (source / name).is_file()]
+    return present + weight_files(source)
+
+
+def write(source: Path, folder: Path, options: Options) -> Manifest:
+    from ct2serve.converters.huggingface import m2m100, marian, t5, whisper
+    from ct2serve.converters.huggingface.checkpoint import Checkpoint
+
+    writers = {
+        "m2m_100": m2m100.write,
+        "marian": marian.write,
+        "t5": t5.write,
+        "whisper": whisper.write,
+    }
+    checkpoint = Checkpoint(source, options)
+    return writers[checkpoint.config["model_type"]](checkpoint, folder)

@@ -1,0 +1,85 @@
+"""A Transformers folder that is being converted: its settings and its tensors."""
+
+from pathlib import Path
+from typing import Any, TypeVar
+
+from ctranslate2.specs.common_spec import Activation
+from pydantic import BaseModel, ValidationError
+
+from ct2serve.converters.files import refuse_placeholder
+from ct2serve.converters.huggingface.files import read_config, weight_files
+from ct2serve.converters.options import Options
+from ct2serve.converters.ready import read_optional_json, require_file
+from ct2serve.converters.saving import save_spec
+from ct2serve.converters.weights import Array, Tensor, TensorTable, read_safetensors, read_torch
+from ct2serve.errors import ConversionError
+
+Settings = TypeVar("Settings", bound=BaseModel)
+
+_ACTIVATIONS = {
+    "gelu": Activation.GELU,
+    "gelu_fast": Activation.GELUTanh,
+    "gelu_new": Activation.GELUTanh,
+    "gelu_python": Activation.GELU,
+    "gelu_pytorch_tanh": Activation.GELUTanh,
+    "relu": Activation.RELU,
+    "silu": Activation.SWISH,
+    "swish": Activation.SWISH,
+}
+
+
+class Checkpoint:
+    def __init__(self, folder: Path, options: Options) -> None:
+        self.folder = folder
+        self.options = options
+        require_file(folder, "config.json")
+        self.config = read_config(folder, folder)
+        self.generation = read_optional_json(folder / "generation_config.json")
+        self.tokenizer_config = read_optional_json(folder / "tokenizer_config.json")
+        self.tensors = _read_tensors(folder)
+        self._tables: dict[Tensor, Array] = {}
+
+    def settings(self, schema: type[Settings]) -> Settings:
+        """As Transformers reads them: what `generation_config.json` says comes first."""
+        given = [*self.config.items(), *self.generation.items()]
+        try:
+            return schema.model_validate({key: value for key, value in given if value is not None})
+        except ValidationError as error:
+            first = error.errors()[0]
+            key = ".".join(map(str, first["loc"]))
+            raise ConversionError(f"the model's setting '{key}': {first['msg']}") from None
+
+    def token_table(self, names: list[str], rows: int | None, width: int) -> Array:
+        """The first of `names` that was saved: tied tables are stored under any one of theirs."""
+        name = next((name for name in names if name in self.tensors), names[0])
+        self.tensors.shape(name, rows, width)
+        tensor = self.tensors[name]
+        if tensor not in self._tables:
+            self._tables[tensor] = self.tensors.take(name)
+        self.tensors.discard(name)
+        return self._tables[tensor]
+
+    def save(self, spec: Any, folder: Path) -> None:
+        self.tensors.refuse_leftovers()
+        self._tables.clear()
+        save_spec(spec, folder, self.options.quantization)
+
+
+def activation(name: str) -> Any:
+    if name not in _ACTIVATIONS:
+        raise ConversionError(f"CTranslate2 has no activation function {name!r:.40}")
+    return _ACTIVATIONS[name]
+
+
+def _read_tensors(folder: Path) -> TensorTable:
+    tensors: dict[str, Tensor] = {}
+    for path in weight_files(folder):
+        require_file(folder, path.name)
+        refuse_placeholder(path)
+        shard = read_safetensors(path) if path.suffix == ".safetensors" else read_torch(path)
+        if not isinstance(shard, dict):
+            raise ConversionError(f"{path} does not hold a model's weights")
+        if repeated := tensors.keys() & shard.keys():
+            raise ConversionError(f"{path} repeats the tensor '{min(repeated)}' of another shard")
+        tensors |= shard
+    return TensorTable(tensors)

@@ -1,0 +1,83 @@
+"""Downloads the files of a Hugging Face model that are needed, and no others."""
+
+import re
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path, PurePosixPath
+
+from ct2serve.converters.huggingface.files import SIDE_FILES, WEIGHT_FILES, read_config, shard_names
+from ct2serve.errors import ConversionError
+
+_NAME = re.compile(r"(?:\w[\w.-]{0,95}/)?\w[\w.-]{0,95}", re.ASCII)
+_FIRST_ANSWER_TIMEOUT_S = 15
+# Beside `model.bin`: the settings, vocabularies and tokenizers of a CTranslate2 folder.
+_READY_SUFFIXES = (".json", ".txt", ".model", ".spm", ".bpe", ".codes")
+
+
+def is_hub_name(text: str) -> bool:
+    """Whether the text has the form of a model's name, as `google-t5/t5-small` has."""
+    return bool(_NAME.fullmatch(text)) and "--" not in text and ".." not in text
+
+
+def download(name: str, folder: Path, revision: str | None = None) -> None:
+    """Fills `folder` with a CTranslate2 model, or with one that `convert` takes."""
+    from huggingface_hub import HfApi, hf_hub_download
+
+    with _one_line_errors(name, revision):
+        info = HfApi().model_info(name, revision=revision, timeout=_FIRST_ANSWER_TIMEOUT_S)
+        offered = {file.rfilename for file in info.siblings or [] if "/" not in file.rfilename}
+
+        def get(*filenames: str) -> None:
+            for filename in filenames:
+                # By commit, so that a push in between cannot mix two versions.
+                hf_hub_download(name, filename, revision=info.sha or revision, local_dir=folder)
+
+        if "model.bin" in offered:
+            get(*sorted(filter(_belongs_to_ready_model, offered)))
+            shutil.rmtree(folder / ".cache", ignore_errors=True)  # the client's own records
+            return
+        weights = next((filename for filename in WEIGHT_FILES if filename in offered), None)
+        if weights is None or "config.json" not in offered:
+            raise ConversionError(
+                f"{name} holds neither a CTranslate2 model.bin nor a config.json "
+                "with model.safetensors or pytorch_model.bin"
+            )
+        get("config.json")
+        read_config(folder, name)  # Refuses another kind of model before its weights are fetched.
+        get(*(filename for filename in SIDE_FILES if filename in offered), weights)
+        if weights.endswith(".json"):
+            get(*shard_names(folder / weights))
+
+
+def _belongs_to_ready_model(filename: str) -> bool:
+    return filename == "model.bin" or PurePosixPath(filename).suffix in _READY_SUFFIXES
+
+
+@contextmanager
+def _one_line_errors(name: str, revision: str | None) -> Iterator[None]:
+    from huggingface_hub import constants, errors
+
+    try:
+        yield
+        return
+    except ConversionError:
+        raise
+    except errors.GatedRepoError:
+        cause = "it is gated: accept its terms on the hub, and set HF_TOKEN"
+    except errors.RevisionNotFoundError:
+        cause = f"it has no revision '{revision}'"
+    except errors.RepositoryNotFoundError:
+        cause = "the hub has no such model: check the name, or set HF_TOKEN if it is private"
+    except errors.HfHubHTTPError as error:
+        cause = f"{constants.ENDPOINT} answered with status {error.response.status_code}"
+    except errors.OfflineModeIsEnabled:
+        cause = "it is not in the cache, and HF_HUB_OFFLINE is set"
+    # The hub's client passes on the errors of its HTTP library, which changes between releases.
+    except Exception as error:
+        if isinstance(error, OSError) and error.errno:
+            cause = f"cannot write it to disk: {error}"
+        else:
+            reason = str(error).partition("\n")[0] or type(error).__name__
+            cause = f"the connection to {constants.ENDPOINT} failed ({reason}): check the network"
+    raise ConversionError(f"cannot download {name}: {cause}")
