@@ -79,7 +79,7 @@ def _unpack(source: Path, folder: Path) -> None:
                     shutil.copyfileobj(packed, unpacked)
     except (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, ValueError) as error:
         raise ConversionError(
-            f"{source} is cut off, damaged or no Argos package: {error}"
+            f"{source} is cut off, damaged or no Argos package: {error!s:.100}"
         ) from error
 
 

@@ -2,6 +2,7 @@
 
 import glob
 from dataclasses import replace
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -67,9 +68,11 @@ def matches(source: Path) -> bool:
 
 
 def source_files(source: Path) -> list[Path]:
-    saved, opt = _open(source)
-    shards = [] if "model" in saved else _shards(source)
-    return [source, *shards, *_transforms(source, opt).files()]
+    stat = source.stat()
+    has_weights, opt = _summary(
+        source, stat.st_ino, stat.st_size, stat.st_ctime_ns, stat.st_mtime_ns
+    )
+    return [source, *([] if has_weights else _shards(source)), *_transforms(source, opt).files()]
 
 
 def write(source: Path, folder: Path, options: Options) -> Manifest:
@@ -91,6 +94,13 @@ def write(source: Path, folder: Path, options: Options) -> Manifest:
         tensors=TensorTable(_tensors(source, saved, opt)),
     )
     return write_checkpoint(checkpoint, _transforms(source, opt), folder, options)
+
+
+@lru_cache(maxsize=256)
+def _summary(source: Path, *_version: int) -> tuple[bool, dict[str, Any]]:
+    """A server asks at every load, and unpickling a large vocabulary is slow."""
+    saved, opt = _open(source)
+    return "model" in saved, opt
 
 
 def _open(source: Path) -> tuple[dict[str, Any], dict[str, Any]]:

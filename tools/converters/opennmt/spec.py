@@ -173,7 +173,7 @@ def _register_vocabulary(spec: Any, words: Vocabulary) -> None:
     for role in ("unk_token", "eos_token", "decoder_start_token"):
         if getattr(words, role) not in words.tgt:
             raise ConversionError(
-                f"its target vocabulary lacks the {role} {getattr(words, role)!r}"
+                f"its target vocabulary lacks the {role} {getattr(words, role)!r:.80}"
             )
     for tokens in (words.src, *words.src_feats):
         # The engine would append it, and then read past the end of the embeddings.

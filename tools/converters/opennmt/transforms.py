@@ -1,6 +1,7 @@
 """Turns the transforms that a checkpoint was trained with into the folder's tokenizers."""
 
 import ast
+import json
 import logging
 import shutil
 from dataclasses import dataclass
@@ -89,12 +90,12 @@ class Transforms:
         params = self._setting(f"{side}_onmttok_kwargs") or {"mode": "none"}
         try:
             params = ast.literal_eval(params) if isinstance(params, str) else params
-            plain = str | int | float | list | None
-            if all(isinstance(k, str) and isinstance(v, plain) for k, v in params.items()):
-                return {key: value for key, value in params.items() if key not in _SAMPLING_PARAMS}
-        except (ValueError, SyntaxError, TypeError, AttributeError, RecursionError):
-            pass
-        raise ConversionError(f"its `{side}_onmttok_kwargs` are not a plain dictionary")
+            plain = json.loads(json.dumps(params))
+            return {key: value for key, value in plain.items() if key not in _SAMPLING_PARAMS}
+        except (ValueError, SyntaxError, TypeError, AttributeError, RecursionError) as error:
+            raise ConversionError(
+                f"its `{side}_onmttok_kwargs` are not a plain dictionary"
+            ) from error
 
     def _named_files(self, side: str) -> dict[str, str]:
         """The names of the side's `model` and `vocabulary`, as far as it has them."""
@@ -116,7 +117,7 @@ class Transforms:
         places = (home / PureWindowsPath(name).name, home / name, home.parent / name, Path(name))
         try:
             return next((place for place in places if place.is_file()), None)
-        except OSError:  # A folder of another user, on the machine that trained it.
+        except (OSError, ValueError):  # A folder of another user, on the machine that trained it.
             return None
 
     def _find_model(self, side: str, given: Path | None) -> Path | None:
