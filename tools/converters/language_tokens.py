@@ -7,7 +7,7 @@ _TOKEN_FORMS = {
     "nllb": re.compile(r"([a-z]{3}_[A-Z][a-z]{3})"),
     "m2m100": re.compile(r"__([a-z]{2,3})__"),
     "marian": re.compile(r">>([a-z]{2,3}(?:_[A-Za-z]+)*)<<"),
-    "t5": re.compile(r"<2([a-z]{2,3}(?:[-_][A-Z][A-Za-z]+)*)>"),  # MADLAD's
+    "madlad": re.compile(r"<2([a-z]{2,3}(?:[-_][A-Z][A-Za-z]+)*)>"),
 }
 # M2M-100 has a code of its own for Northern Sotho.
 _ISO_CODES = {"ns": "nso"}
@@ -31,6 +31,10 @@ def find_language_tokens(family: str, vocabulary: Iterable[str]) -> dict[str, st
     return {_ISO_CODES.get(match[1], match[1]): match[0] for match in matches}
 
 
+def t5_family(vocabulary: Iterable[str]) -> str:
+    return "madlad" if find_language_tokens("madlad", vocabulary) else "t5"
+
+
 def multilingual_family(vocabulary: list[str]) -> str | None:
     """NLLB and M2M-100 share an architecture, so only their language tokens tell them apart."""
     for family in ("nllb", "m2m100"):
@@ -42,7 +46,11 @@ def multilingual_family(vocabulary: list[str]) -> str | None:
 def declared_pairs(source: object, target: object, tokens: dict[str, str]) -> dict[str, list[str]]:
     """The pairs of a model that names its two sides, as `de`, `de+nl` or a language family."""
     targets = list(tokens) or _single_languages(target)
-    return dict.fromkeys(_single_languages(source), targets) if targets else {}
+    sources = _single_languages(source)
+    if tokens and not sources:
+        # Nearly all of OPUS-MT's models with several targets start from those, or from English.
+        sources = targets if {"en", "eng"} & tokens.keys() else ["en", *targets]
+    return {code: [t for t in targets if t != code] for code in sources} if targets else {}
 
 
 def _single_languages(side: object) -> list[str]:

@@ -10,6 +10,7 @@ from ct2serve.converters.language_tokens import (
     declared_pairs,
     find_language_tokens,
     multilingual_family,
+    t5_family,
 )
 from ct2serve.converters.model_bin import Contents, read_contents
 from ct2serve.errors import ConversionError
@@ -18,6 +19,7 @@ _TRANSLATION_SPECS = ("TransformerSpec", "TransformerBase", "TransformerBig")
 # The names under which each family's makers publish the SentencePiece models of the two sides.
 TOKENIZER_FILES = {
     "t5": ("spiece.model", "spiece.model"),
+    "madlad": ("spiece.model", "spiece.model"),
     "marian": ("source.spm", "target.spm"),
     "m2m100": ("sentencepiece.bpe.model", "sentencepiece.bpe.model"),
     "nllb": ("sentencepiece.bpe.model", "sentencepiece.bpe.model"),
@@ -97,7 +99,7 @@ def find_languages(
     folder: Path, family: str, tokens: dict[str, str], vocabulary_size: int
 ) -> dict[str, list[str]]:
     if family == "t5":
-        return _T5_PAIRS if vocabulary_size in _T5_VOCABULARY_SIZES and not tokens else {}
+        return _T5_PAIRS if vocabulary_size in _T5_VOCABULARY_SIZES else {}
     if family == "marian":
         sides = read_optional_json(folder / "tokenizer_config.json")
         return declared_pairs(sides.get("source_lang"), sides.get("target_lang"), tokens)
@@ -107,7 +109,7 @@ def find_languages(
 
 def _family(folder: Path, contents: Contents, vocabulary: list[str]) -> str:
     if "encoder/layer_0/self_attention/relative_attention_bias" in contents.shapes:
-        return "t5"
+        return t5_family(vocabulary)
     if family := multilingual_family(vocabulary):
         return family
     # Marian puts these two first, where OpenNMT and fairseq begin with other special tokens.

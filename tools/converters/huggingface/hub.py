@@ -24,14 +24,16 @@ def download(name: str, folder: Path, revision: str | None = None) -> None:
     """Fills `folder` with a CTranslate2 model, or with one that `convert` takes."""
     from huggingface_hub import HfApi, hf_hub_download
 
+    from ct2serve.converters.huggingface.progress import Bar
+
     with _one_line_errors(name, revision):
         info = HfApi().model_info(name, revision=revision, timeout=_FIRST_ANSWER_TIMEOUT_S)
+        commit = info.sha or revision  # So that a push in between cannot mix two versions.
         offered = {file.rfilename for file in info.siblings or [] if "/" not in file.rfilename}
 
         def get(*filenames: str) -> None:
             for filename in filenames:
-                # By commit, so that a push in between cannot mix two versions.
-                hf_hub_download(name, filename, revision=info.sha or revision, local_dir=folder)
+                hf_hub_download(name, filename, revision=commit, local_dir=folder, tqdm_class=Bar)
 
         if "model.bin" in offered:
             get(*sorted(filter(_belongs_to_ready_model, offered)))

@@ -11,6 +11,7 @@ from ct2serve.converters.huggingface import vocabulary
 from ct2serve.converters.huggingface.checkpoint import Checkpoint, activation
 from ct2serve.converters.huggingface.layers import Count
 from ct2serve.converters.huggingface.translation import TranslationSettings, finish, tokenizer_files
+from ct2serve.converters.language_tokens import t5_family
 from ct2serve.converters.manifest import Manifest
 from ct2serve.converters.weights import TensorTable
 
@@ -53,7 +54,7 @@ def write(checkpoint: Checkpoint, folder: Path) -> Manifest:
     # Early releases saved this table, but never added it to the attention.
     checkpoint.tensors.discard("decoder.block.0.layer.1.EncDecAttention.relative_attention_bias.*")
     words = vocabulary.as_list(tokens, rows)
-    return finish(checkpoint, folder, spec, settings, "t5", (words, words), None)
+    return finish(checkpoint, folder, spec, settings, t5_family(words), (words, words), None)
 
 
 def _tokens(checkpoint: Checkpoint) -> vocabulary.TokensById:
