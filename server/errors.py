@@ -6,7 +6,11 @@ Ct2serveError
     InvalidRequest
         TooLarge
     NotFound
+    Unauthorized
+        KeyMissing
+    Forbidden
     Overloaded
+        RateLimited
     ModelUnavailable
     DeadlineExceeded
     CallerLeft
@@ -57,6 +61,20 @@ class NotFound(Ct2serveError):
     code = "not_found"
 
 
+class Unauthorized(Ct2serveError):
+    status = 401
+    code = "invalid_api_key"
+
+
+class KeyMissing(Unauthorized):
+    code = "missing_api_key"
+
+
+class Forbidden(Ct2serveError):
+    status = 403
+    code = "forbidden"
+
+
 class Overloaded(Ct2serveError):
     """There is no room for the request now; the same request may succeed later."""
 
@@ -66,6 +84,10 @@ class Overloaded(Ct2serveError):
     def __init__(self, message: str, *, retry_after_s: int = 1) -> None:
         super().__init__(message)
         self.retry_after_s = retry_after_s
+
+
+class RateLimited(Overloaded):
+    code = "rate_limit_exceeded"
 
 
 class ModelUnavailable(Ct2serveError):
@@ -100,3 +122,8 @@ def suggest(name: str, valid: Iterable[str]) -> str:
         return f"did you mean '{by_lower[nearest[0]]}'?"
     choices = sorted(by_lower.values())
     return f"choose from {', '.join(choices[:30]) or '(none)'}{', ...' * (len(choices) > 30)}"
+
+
+def one_line(error: BaseException) -> str:
+    """Another library's error as part of one of ours."""
+    return " ".join(str(error).split()) or type(error).__name__

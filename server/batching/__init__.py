@@ -1,0 +1,1 @@
+"""Turns jobs from many requests into shared batches. Knows nothing of tokens or audio."""
