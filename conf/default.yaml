@@ -1,0 +1,5 @@
+# The quick start: small downloads that run on any CPU. For real work, see `-c opus-mt`.
+models:
+  t5:
+    hub: google-t5/t5-small
+    compute_type: int8

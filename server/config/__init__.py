@@ -1,0 +1,1 @@
+"""The YAML schema, and the reader of OpenNMT's conf.json."""

@@ -1,0 +1,46 @@
+"""Finds a configuration file and reads it, whichever of the two kinds it is."""
+
+import re
+from pathlib import Path
+
+import ct2serve.conf
+from ct2serve.config.opennmt import read_conf_json
+from ct2serve.config.schema import Config
+from ct2serve.config.yaml_file import read_yaml
+from ct2serve.errors import ConfigError, suggest
+
+PACKAGED = Path(ct2serve.conf.__file__).parent
+MAX_FILE_BYTES = 4 * 2**20
+
+
+def find_config(name: str | Path | None) -> Path:
+    """A file of that name, or else the packaged configuration of that name."""
+    packaged = {path.stem: path for path in PACKAGED.glob("*.yaml")}
+    if name is None:
+        return packaged["default"]
+    path = Path(name).expanduser()
+    if path.is_file():
+        return path.absolute()
+    if str(name).lower() in packaged:
+        return packaged[str(name).lower()]
+    if path.is_dir():
+        raise ConfigError(f"{name} is a folder; name a YAML file or OpenNMT's conf.json.")
+    hint = f" As a packaged configuration: {suggest(str(name), packaged)}"
+    raise ConfigError(
+        f"{name}: no such file.{hint if re.fullmatch(r'[-_a-zA-Z0-9]+', str(name)) else ''}"
+    )
+
+
+def read_config(path: Path) -> Config:
+    try:
+        with path.open("rb") as file:
+            content = file.read(MAX_FILE_BYTES + 1)
+    except OSError as error:
+        raise ConfigError(f"{path}: {error.strerror}") from None
+    if len(content) > MAX_FILE_BYTES:
+        raise ConfigError(f"{path}: too large for a configuration (over 4 MiB).")
+    read = read_conf_json if path.suffix.lower() == ".json" else read_yaml
+    try:
+        return read(path, content)
+    except RecursionError:
+        raise ConfigError(f"{path}: nested too deeply.") from None

@@ -1,0 +1,223 @@
+"""Every key of the YAML file, with its default. docs/configuration.md explains them."""
+
+import json
+import os
+import re
+from itertools import count
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    ByteSize,
+    Field,
+    ValidationInfo,
+    field_validator,
+    model_validator,
+)
+
+from ct2serve.config.decoding import Decoding
+from ct2serve.config.validation import AnyCase, OneOrMany, Settings
+
+MAX_SECONDS = 365 * 24 * 3600
+
+
+def _beside_the_file(path: Path, info: ValidationInfo) -> Path:
+    folder: Path = (info.context or {}).get("folder", Path())
+    return (folder / path.expanduser()).absolute()
+
+
+def _check_name(name: str) -> str:
+    if not re.fullmatch(r"[^/\x00-\x1f]{1,200}", name):
+        raise ValueError("a name has 1 to 200 characters and no slash, since it goes into URLs")
+    return name
+
+
+def _check_url_root(root: str) -> str:
+    if not re.fullmatch(r"[\w./~-]*", root):
+        raise ValueError("should be a path such as /translator")
+    return f"/{root.strip('/')}".rstrip("/")
+
+
+FilePath = Annotated[Path, AfterValidator(_beside_the_file)]
+Seconds = Annotated[float, Field(gt=0, le=MAX_SECONDS)]
+Size = Annotated[ByteSize, Field(gt=0)]
+ThreadCount = Annotated[int, Field(ge=1, le=1024)]
+BatchSize = Annotated[int, Field(ge=1, le=4096)]
+Device = Annotated[Literal["cpu", "cuda", "auto"], AnyCase]
+ComputeType = Annotated[
+    Literal[
+        "default",
+        "auto",
+        "int8",
+        "int8_float32",
+        "int8_float16",
+        "int8_bfloat16",
+        "int16",
+        "float16",
+        "bfloat16",
+        "float32",
+    ],
+    AnyCase,
+]
+
+
+class TokenizerConfig(Settings):
+    type: Annotated[Literal["sentencepiece", "pyonmttok", "space"], AnyCase]
+    model: FilePath | None = None
+    mode: str | None = None
+    params: dict[str, Any] = Field(default_factory=dict)
+
+    @field_validator("params")
+    @classmethod
+    def _type_params(cls, params: dict[str, Any], info: ValidationInfo) -> dict[str, Any]:
+        def typed(key: str, value: Any) -> Any:
+            if isinstance(value, str) and key.endswith("path"):
+                return str(_beside_the_file(Path(value), info)) if value else value
+            if isinstance(value, str) and re.fullmatch(r"(?i)true|false|\d+(\.\d+)?", value):
+                return json.loads(value.lower())
+            return value
+
+        return {key: typed(key, value) for key, value in params.items()}
+
+    @model_validator(mode="after")
+    def _check_complete(self) -> Self:
+        needed = {"sentencepiece": "model", "pyonmttok": "mode"}.get(self.type)
+        if needed and getattr(self, needed) is None:
+            raise ValueError(f"a {self.type} tokenizer needs '{needed}'")
+        return self
+
+
+class TokenizerPair(Settings):
+    src: TokenizerConfig
+    tgt: TokenizerConfig
+
+
+def _both_sides(given: Any) -> Any:
+    """Expands the short forms: `space`, a SentencePiece file, or one tokenizer for both sides."""
+    if isinstance(given, str):
+        is_space = given.lower() == "space"
+        given = {"type": "space"} if is_space else {"type": "sentencepiece", "model": given}
+    if isinstance(given, dict) and not {"src", "tgt"} & given.keys():
+        return {"src": given, "tgt": given}
+    return given
+
+
+Tokenizers = Annotated[TokenizerPair, BeforeValidator(_both_sides)]
+
+
+class BatchingConfig(Settings):
+    # None: the default for the kind of model and its device.
+    max_size: BatchSize | None = None
+    max_tokens: int | None = Field(None, ge=1)
+    max_requests: int | None = Field(None, ge=1)
+    pad_to: OneOrMany[BatchSize] = ()
+    max_wait_ms: float = Field(0, ge=0, le=60_000)
+
+    @model_validator(mode="after")
+    def _check_padding(self) -> Self:
+        if self.max_size not in (None, 1) and max(self.pad_to, default=0) > (self.max_size or 0):
+            raise ValueError("pad_to has a size above max_size")
+        return self
+
+
+class ModelConfig(Settings):
+    hub: str | None = None
+    revision: str | None = None
+    path: FilePath | None = None
+    id: int | None = Field(None, ge=0)
+    aliases: OneOrMany[str] = ()
+    device: Device = "auto"
+    # Empty: all.
+    device_index: OneOrMany[Annotated[int, Field(ge=0)]] = (0,)
+    inter_threads: ThreadCount | None = None
+    intra_threads: ThreadCount | None = None
+    compute_type: ComputeType = "default"
+    load: Annotated[Literal["startup", "on_demand"], AnyCase] = "startup"
+    idle_timeout: Annotated[float, Field(ge=0, le=MAX_SECONDS)] | None = None
+    on_idle: Annotated[Literal["unload", "to_cpu"], AnyCase] = "unload"
+    languages: dict[str, OneOrMany[str]] | None = None
+    tokenizer: Tokenizers | None = None
+    decoding: Decoding = Decoding()
+    batching: BatchingConfig = BatchingConfig()
+    cache_size: int = Field(0, ge=0, le=10_000_000)
+    short_clips: bool | None = None
+    max_audio_seconds: Seconds = 12 * 3600
+
+    @field_validator("device_index", mode="before")
+    @classmethod
+    def _read_all(cls, given: Any) -> Any:
+        return () if isinstance(given, str) and given.lower() == "all" else given
+
+    @model_validator(mode="after")
+    def _check_source(self) -> Self:
+        if (self.hub is None) == (self.path is None):
+            raise ValueError("give exactly one of 'hub' and 'path'")
+        if self.revision and not self.hub:
+            raise ValueError("'revision' belongs with 'hub', not with 'path'")
+        if len(set(self.device_index)) < len(self.device_index):
+            raise ValueError("device_index repeats a device; inter_threads sets replicas on each")
+        return self
+
+
+class KeyConfig(Settings):
+    key: str | None = Field(None, repr=False)
+    # The environment variable that holds the key.
+    env: str | None = None
+    requests_per_minute: float | None = Field(None, gt=0)
+
+    @property
+    def secret(self) -> str:
+        return (self.key or os.environ.get(self.env or "", "")).strip()
+
+    @model_validator(mode="after")
+    def _check_secret(self) -> Self:
+        if (self.key is None) == (self.env is None):
+            raise ValueError("give exactly one of 'key' and 'env'")
+        if not self.secret:
+            raise ValueError(f"the variable {self.env} is not set" if self.env else "is empty")
+        return self
+
+
+Keys = OneOrMany[
+    Annotated[KeyConfig, BeforeValidator(lambda key: {"key": key} if isinstance(key, str) else key)]
+]
+
+
+class ServerConfig(Settings):
+    host: str = "127.0.0.1"
+    port: int = Field(5000, ge=0, le=65535)
+    api_keys: Keys = ()
+    admin_keys: Keys = ()
+    requests_per_minute: float | None = Field(None, gt=0)
+    log_format: Annotated[Literal["text", "json"], AnyCase] = "text"
+    cache_dir: FilePath | None = None
+    url_root: Annotated[str, AfterValidator(_check_url_root)] = "/translator"
+    max_requests: int = Field(512, ge=1, le=8192)
+    max_text_size: Size = ByteSize(8 * 2**20)
+    max_upload_size: Size = ByteSize(512 * 2**20)
+    request_timeout: Seconds = 3600
+    queue_timeout: Seconds = 120
+    drain_timeout: Annotated[float, Field(ge=0, le=MAX_SECONDS)] = 25
+
+
+class Config(Settings):
+    server: ServerConfig = ServerConfig()
+    models: dict[Annotated[str, AfterValidator(_check_name)], ModelConfig] = Field(min_length=1)
+
+    @field_validator("models")
+    @classmethod
+    def _check_names_and_fill_ids(cls, models: dict[str, ModelConfig]) -> dict[str, ModelConfig]:
+        owners: dict[object, str] = {}
+        for name, model in models.items():
+            for label in (name, *model.aliases, *([] if model.id is None else [model.id])):
+                key = label.lower() if isinstance(label, str) else label
+                if owners.setdefault(key, name) != name:
+                    kind = "id" if isinstance(label, int) else "name or alias"
+                    raise ValueError(f"'{owners[key]}' and '{name}' share the {kind} '{label}'")
+        free_ids = (number for number in count() if number not in owners)
+        return {
+            name: model.model_copy(update={"id": next(free_ids)}) if model.id is None else model
+            for name, model in models.items()
+        }

@@ -1,0 +1,76 @@
+"""Strict settings objects, and their mistakes in plain words. Files and requests share both."""
+
+from collections.abc import Mapping
+from typing import Annotated, Any, Self, TypeVar
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, ValidationError, model_validator
+from pydantic_core import PydanticCustomError
+
+from ct2serve.errors import InvalidRequest, suggest
+
+Parsed = TypeVar("Parsed", bound=BaseModel)
+Location = tuple[int | str, ...]
+
+AnyCase = BeforeValidator(lambda value: value.lower() if isinstance(value, str) else value)
+_Entry = TypeVar("_Entry")
+# `aliases: t5` means `aliases: [t5]`.
+OneOrMany = Annotated[
+    tuple[_Entry, ...],
+    BeforeValidator(lambda value: value if isinstance(value, list | tuple) else (value,)),
+]
+
+
+class Settings(BaseModel):
+    """Frozen, and an unknown key is an error that names the nearest known one."""
+
+    model_config = ConfigDict(frozen=True, allow_inf_nan=False, extra="forbid")
+
+    @model_validator(mode="before")
+    @classmethod
+    def _check_keys(cls, given: Any) -> Any:
+        if not isinstance(given, Mapping):
+            return given
+        for key in given:
+            if key not in cls.model_fields:
+                details = {"key": str(key)[:100], "hint": suggest(str(key), cls.model_fields)}
+                raise PydanticCustomError("unknown_key", "unknown key; {hint}", details)
+        # A key with no value counts as left out.
+        return {key: value for key, value in given.items() if value is not None}
+
+    def given(self) -> dict[str, Any]:
+        """The keys that were set, without the defaults."""
+        return {name: getattr(self, name) for name in self.model_fields_set}
+
+    def updated(self, **changes: Any) -> Self:
+        """A checked copy. A bad value is an InvalidRequest."""
+        return parse_request(type(self), self.given() | changes) if changes else self
+
+
+def explain(error: ValidationError) -> tuple[Location, str]:
+    """Where the first mistake is, and what it is."""
+    first = error.errors(include_url=False)[0]
+    location, message = first["loc"], first["msg"].removeprefix("Value error, ")
+    if first["type"] == "unknown_key":
+        location += (first["ctx"]["key"],)
+    elif first["type"] == "literal_error":
+        choices = first["ctx"]["expected"].replace(" or ", ", ").replace("'", "").split(", ")
+        value = first["input"][:100] if isinstance(first["input"], str) else ""
+        message = f"'{value}' is not valid; {suggest(value, choices)}"
+    elif first["type"] in ("model_type", "dict_type"):
+        message = "should be a mapping of keys to values"
+    elif first["type"] == "missing":
+        message = "is required"
+    return location, message.removeprefix("Input ")
+
+
+def dotted(location: Location) -> str:
+    return ".".join(map(str, location))
+
+
+def parse_request(shape: type[Parsed], given: object) -> Parsed:
+    try:
+        return shape.model_validate(given)
+    except ValidationError as error:
+        location, message = explain(error)
+        param = dotted(location)
+        raise InvalidRequest(f"{param or 'request'}: {message}", param=param or None) from None
