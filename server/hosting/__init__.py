@@ -1,0 +1,1 @@
+"""Which models exist, when each is in memory, and on what hardware."""

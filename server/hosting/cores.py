@@ -1,0 +1,105 @@
+"""The usable cores, and how all models share them."""
+
+import math
+import os
+import threading
+from collections import Counter, deque
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+MAX_DEFAULT_THREADS = 4
+# After this long a batch starts without free cores, so one slow model cannot hold up another.
+MAX_WAIT_FOR_CORES_S = 2.0
+
+
+def usable_cores() -> int:
+    """The smaller of the affinity mask and the container's quota, where the system has them."""
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    return max(1, int(min(cores or 1, cgroup_quota())))
+
+
+def cgroup_quota(
+    mount: Path = Path("/sys/fs/cgroup"), membership: Path = Path("/proc/self/cgroup")
+) -> float:
+    """In cores: the tightest limit on this process's group or its ancestors, in v1 or v2."""
+    groups = {Path("/")}
+    for line in _read(membership).splitlines():
+        _, controllers, path = line.split(":", 2)
+        if not controllers or "cpu" in controllers.split(","):
+            groups.update((Path(path), *Path(path).parents))
+    quota = math.inf
+    for group in groups:
+        v2, v1 = mount.joinpath(*group.parts[1:]), mount.joinpath("cpu", *group.parts[1:])
+        limit = _read(v2 / "cpu.max") or _read(v1 / "cpu.cfs_quota_us") + " " + _read(
+            v1 / "cpu.cfs_period_us"
+        )
+        match limit.split():
+            case [allowed, period] if allowed.isdigit():
+                quota = min(quota, int(allowed) / int(period))
+    return quota
+
+
+def _read(path: Path) -> str:
+    try:
+        return path.read_text()
+    except OSError:
+        return ""
+
+
+class CoreBudget:
+    """Gives each model its threads when it loads, and each batch its cores when it runs."""
+
+    def __init__(self, cores: int | None = None) -> None:
+        self.cores = cores or usable_cores()
+        self._changed = threading.Condition()
+        self._helpers: dict[object, int] = {}
+        self._in_use: Counter[object] = Counter()
+        self._waiting: deque[tuple[object, object]] = deque()
+
+    def assign(
+        self, owner: object, replicas: int | None, threads: int | None, *, wide: bool
+    ) -> tuple[int, int]:
+        """Replicas and threads per replica on a CPU, filling in whichever is None.
+
+        A replica with several threads keeps its OpenMP helper threads while it is loaded. Once a
+        process has as many helpers as cores, GNU OpenMP makes them all sleep at every barrier,
+        which is slower than having none. So models get helpers only while some are left.
+        """
+        with self._changed:
+            spare = self.cores - 1 - sum(self._helpers.values())
+            if threads is None:
+                count = replicas or math.ceil(self.cores / MAX_DEFAULT_THREADS)
+                threads = max(1, self.cores // count) if wide or replicas else 1
+                if count * (threads - 1) > spare:
+                    threads = 1
+            replicas = replicas or max(1, self.cores // threads)
+            self._helpers[owner] = replicas * (threads - 1)
+            return replicas, threads
+
+    def release(self, owner: object) -> None:
+        with self._changed:
+            self._helpers.pop(owner, None)
+
+    @contextmanager
+    def take(self, owner: object, threads: int) -> Iterator[None]:
+        """Holds cores for one batch. Models get them in order of asking; none waits for itself."""
+        claim = (owner, object())
+
+        def may_start() -> bool:
+            used = self._in_use.total()
+            has_room = used + threads <= self.cores or used == self._in_use[owner]
+            return has_room and self._waiting[0] is claim
+
+        with self._changed:
+            self._waiting.append(claim)
+            self._changed.wait_for(may_start, MAX_WAIT_FOR_CORES_S)
+            self._waiting.remove(claim)
+            self._in_use += Counter({owner: threads})
+            self._changed.notify_all()
+        try:
+            yield
+        finally:
+            with self._changed:
+                self._in_use -= Counter({owner: threads})
+                self._changed.notify_all()

@@ -1,0 +1,266 @@
+"""A model's life: unloaded, loading, ready, draining, parked or failed."""
+
+import logging
+import math
+import threading
+import time
+import weakref
+from dataclasses import dataclass, field
+from enum import StrEnum
+
+from ct2serve.batching.batcher import Batcher, Jobs
+from ct2serve.batching.statistics import Statistics
+from ct2serve.batching.ticket import POLL_S, Ticket
+from ct2serve.config.schema import ModelConfig
+from ct2serve.errors import InvalidRequest, ModelUnavailable, Overloaded
+from ct2serve.hosting.cores import CoreBudget
+from ct2serve.hosting.devices import choose_devices, explain_failure
+from ct2serve.hosting.interfaces import Description, Loader, Model
+from ct2serve.hosting.replicas import Replicas
+from ct2serve.hosting.weights import return_freed_memory
+
+log = logging.getLogger(__name__)
+
+DEFAULT_MAX_REQUESTS = {"translation": 256, "speech": 64}
+FIRST_RETRY_S = 1.0
+LONGEST_RETRY_S = 60.0
+
+
+class State(StrEnum):
+    UNLOADED = "unloaded"
+    LOADING = "loading"
+    READY = "ready"
+    DRAINING = "draining"
+    PARKED = "parked"
+    FAILED = "failed"
+
+
+@dataclass(frozen=True)
+class Host:
+    """What all models in the process share."""
+
+    loader: Loader
+    cores: CoreBudget = field(default_factory=CoreBudget)
+
+
+class HostedModel:
+    """Each stay in memory is one keeper thread, which loads, waits, drains and frees.
+
+    Other threads only ask for changes and wait for them, so they keep their deadlines, and the
+    lock is never held during loading or inference.
+    """
+
+    def __init__(self, name: str, config: ModelConfig, host: Host) -> None:
+        self.name = name
+        self.config = config
+        self.description: Description = host.loader.describe(config)
+        self.statistics = Statistics()
+        self.created = int(time.time())
+        self.state = State.UNLOADED
+        self.error: str | None = None
+        self.has_loaded = False
+        self.requests = 0
+        # The size of a full batch and the number of replicas, as last loaded.
+        self.batch_shape = (1, 1)
+        self.last_used = time.monotonic()
+        self._host = host
+        self._device = config.device
+        self._changed = threading.Condition()
+        self._replicas: Replicas | None = None
+        self._batcher: Batcher | None = None
+        # Weak, so that a reload takes the version that running requests hold, and no longer.
+        self._opened: weakref.ref[Model] | None = None
+        self._awaiting_load = 0
+        self._leaving_for: State | None = None
+        self._stays = 0
+        self._retry_at = 0.0
+        self._retry_s = FIRST_RETRY_S
+        self._closed = False
+
+    @property
+    def device(self) -> str:
+        """Where it runs, or else where it is meant to."""
+        replicas = self._replicas
+        return replicas.device if replicas else self._device
+
+    @property
+    def queue_depth(self) -> int:
+        batcher = self._batcher
+        return batcher.depth if batcher else 0
+
+    def admit(self, ticket: Ticket) -> None:
+        """Takes one of the model's places for a request, or refuses it. `leave` gives it back."""
+        limit = self.config.batching.max_requests or DEFAULT_MAX_REQUESTS[self.description.kind]
+        with self._changed:
+            while self.requests >= limit:
+                if time.monotonic() - ticket.issued_at >= ticket.admission_timeout_s:
+                    self.statistics.count("refused")
+                    raise Overloaded(f"Model '{self.name}' has its limit of {limit} requests.")
+                self._changed.wait(POLL_S)
+                ticket.check()
+            self.requests += 1
+
+    def leave(self, ticket: Ticket) -> None:
+        with self._changed:
+            self.requests -= 1
+            self.last_used = time.monotonic()
+            if self._batcher:
+                self._batcher.forget(ticket)
+            if not self.requests:
+                self._changed.notify_all()  # The idle time starts.
+
+    def open(self, ticket: Ticket) -> Model:
+        """The model without its weights. While anyone holds it, reloads keep to this version."""
+        with self._changed:
+            return (self._opened and self._opened()) or self._await_ready(ticket)[0]
+
+    def submit(self, ticket: Ticket, jobs: Jobs, *, first: bool = False) -> None:
+        """Queues jobs, loading the weights if need be. They stay until every job is answered."""
+        with self._changed:
+            _, batcher = self._await_ready(ticket)
+            batcher.submit(ticket, jobs, first=first)
+            self.last_used = time.monotonic()
+
+    def load(self, ticket: Ticket | None = None, *, device: str | None = None) -> None:
+        """Returns once the model is ready. Skips the back-off after a failure."""
+        if device is not None:
+            self._move_to(device)
+        with self._changed:
+            self._retry_at = 0
+            self._await_ready(ticket or Ticket())
+            self.last_used = time.monotonic()
+
+    def unload(self, *, to_cpu: bool = False) -> None:
+        """Returns when queued work is done and the memory is free. A CPU model cannot be parked."""
+        with self._changed:
+            self._changed.wait_for(lambda: self.state not in (State.LOADING, State.DRAINING))
+            if to_cpu and self.device == "cpu":
+                return
+            if self.state is State.READY or (self.state is State.PARKED and not to_cpu):
+                stay = self._stays
+                if self._leaving_for is not State.UNLOADED:
+                    self._leaving_for = State.PARKED if to_cpu else State.UNLOADED
+                if self.state is State.PARKED:
+                    self._start_keeper(State.DRAINING)
+                self._changed.notify_all()
+                self._changed.wait_for(lambda: self._stays != stay)
+
+    def close(self) -> None:
+        """Answers the queued jobs, refuses further ones and frees the memory."""
+        with self._changed:
+            self._closed = True
+            self._changed.notify_all()
+            # A download is not waited for, but exiting inside the engine would abort the process.
+            if self._replicas is None:
+                return
+        self.unload()
+
+    def _move_to(self, device: str) -> None:
+        try:
+            wanted, _ = choose_devices(device, self.config.device_index)
+        except ModelUnavailable as error:
+            raise InvalidRequest(str(error), param="device") from None
+        self._device = wanted  # type: ignore[assignment]
+        if self.state is State.LOADING or self.device != wanted:
+            self.unload()
+
+    def _await_ready(self, ticket: Ticket) -> tuple[Model, Batcher]:
+        """With the lock held. Whoever waits for a load is served before the next unload."""
+        stay = self._stays
+        self._awaiting_load += 1
+        waited = False
+        try:
+            while self._closed or not (
+                self._replicas and self._batcher and self.state is State.READY
+            ):
+                if self._closed:
+                    raise ModelUnavailable(f"Model '{self.name}' is shutting down.")
+                if self.state is State.FAILED and (
+                    self._stays != stay or time.monotonic() < self._retry_at
+                ):
+                    raise ModelUnavailable(f"Model '{self.name}' cannot load: {self.error}")
+                if self.state in (State.UNLOADED, State.PARKED, State.FAILED):
+                    self._start_keeper(State.LOADING)
+                waited = True
+                self._changed.wait(POLL_S)
+                ticket.check()
+            return self._replicas.model, self._batcher
+        finally:
+            self._awaiting_load -= 1
+            if waited and not self._awaiting_load:
+                self._changed.notify_all()
+
+    def _start_keeper(self, state: State) -> None:
+        self.state = state
+        threading.Thread(target=self._keep, name=f"keeper-{self.name}", daemon=True).start()
+
+    def _keep(self) -> None:
+        outcome = State.UNLOADED
+        try:
+            if self.state is State.LOADING:
+                self._load()
+                outcome = self._serve()
+            if outcome is State.PARKED and self._replicas:
+                self._replicas.park()
+        except BaseException as error:  # A hook's module may even call exit().
+            outcome, self.error = State.FAILED, explain_failure(error)
+            log.error("Model '%s' cannot load: %s", self.name, self.error)
+            log.debug("The failure in full:", exc_info=True)
+        if outcome is not State.PARKED and self._replicas:
+            self._replicas.free()
+            self._replicas = None
+        return_freed_memory()
+        with self._changed:
+            if outcome is State.FAILED:
+                self._retry_at = time.monotonic() + self._retry_s
+                self._retry_s = min(2 * self._retry_s, LONGEST_RETRY_S)
+            else:
+                log.info("Model '%s' is %s.", self.name, outcome)
+            self.state, self._leaving_for = outcome, None
+            self._stays += 1
+            self._changed.notify_all()
+
+    def _load(self) -> None:
+        started = time.monotonic()
+        if self._replicas is None:
+            model = (self._opened and self._opened()) or self._host.loader.open(self.config)
+            self.description = self._host.loader.describe(self.config)
+            config = self.config.model_copy(update={"device": self._device})
+            choose_devices(config.device, config.device_index)  # Slow the first time.
+            with self._changed:
+                if self._closed:
+                    raise ModelUnavailable("The server is stopping.")
+                self._replicas = Replicas(model, config, self._host.cores)
+        replicas = self._replicas
+        replicas.load()
+        with self._changed:
+            self._opened = weakref.ref(replicas.model)
+            self._batcher = replicas.start_batcher(self.statistics)
+            self.batch_shape = (self._batcher.policy.full_size, self._batcher.replica_count)
+            self.state, self.error, self.has_loaded = State.READY, None, True
+            self._retry_s, self.last_used = FIRST_RETRY_S, time.monotonic()
+            self._changed.notify_all()
+        log.info(
+            "Model '%s' is ready after %.1f s: %s.", self.name, self.last_used - started, replicas
+        )
+
+    def _serve(self) -> State:
+        """Waits for a reason to leave, drains, and returns the state to leave for."""
+        with self._changed:
+            while self._awaiting_load or not (self._leaving_for or self._idle_time_left() <= 0):
+                left = math.inf if self._awaiting_load else self._idle_time_left()
+                self._changed.wait(min(left, 3600))
+            on_idle = State.PARKED if self.config.on_idle == "to_cpu" else State.UNLOADED
+            outcome, batcher = self._leaving_for or on_idle, self._batcher
+            self.state = State.DRAINING
+        if batcher:
+            batcher.close()
+        self._batcher = None
+        return outcome
+
+    def _idle_time_left(self) -> float:
+        timeout = self.config.idle_timeout
+        nowhere_to_go = self.config.on_idle == "to_cpu" and self.device == "cpu"
+        if timeout is None or self.requests or nowhere_to_go:
+            return math.inf
+        return self.last_used + timeout - time.monotonic()

@@ -1,0 +1,51 @@
+"""What hosting asks of a kind of model. Text and speech implement it, and tests fake it."""
+
+from dataclasses import dataclass, field
+from typing import Protocol
+
+from ct2serve.batching.job import Runner
+from ct2serve.batching.scheduler import BatchPolicy
+from ct2serve.config.schema import ModelConfig
+from ct2serve.converters.manifest import Kind
+from ct2serve.hosting.devices import Placement
+
+
+@dataclass(frozen=True)
+class Description:
+    """What routing needs to know before a model is loaded."""
+
+    kind: Kind = "translation"
+    languages: dict[str, list[str]] = field(default_factory=dict)
+    # False while the files are yet to be fetched, and the rest is a guess from their name.
+    on_disk: bool = True
+
+
+class Engine(Runner, Protocol):
+    """A model's weights on one device. Dropping the last reference frees them."""
+
+    def try_out(self) -> None:
+        """Decodes a little, so that a missing library shows before a caller needs it."""
+
+    def park(self) -> None:
+        """Moves the weights from the GPU to host memory."""
+
+    def unpark(self) -> None: ...
+
+
+class Model(Protocol):
+    """An opened folder without its weights: the tokenizer, and all else that requests use."""
+
+    # Whether several threads should share each batch on a CPU, unless the configuration says.
+    prefers_wide_replicas: bool
+
+    def default_policy(self, device: str) -> BatchPolicy: ...
+
+    def create_engine(self, placement: Placement) -> Engine: ...
+
+
+class Loader(Protocol):
+    def describe(self, config: ModelConfig) -> Description:
+        """Cheap, uses no network and never raises."""
+
+    def open(self, config: ModelConfig) -> Model:
+        """Fetches and converts first, if need be."""

@@ -1,0 +1,114 @@
+"""All hosted models, by name, alias and id."""
+
+import logging
+import threading
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import suppress
+from itertools import count
+
+from ct2serve.config.schema import ModelConfig
+from ct2serve.converters.manifest import Kind
+from ct2serve.errors import InvalidRequest, ModelUnavailable, NotFound, suggest
+from ct2serve.hosting.hosted import FIRST_RETRY_S, LONGEST_RETRY_S, Host, HostedModel, State
+
+log = logging.getLogger(__name__)
+
+MAX_CLONES = 64
+
+
+class Registry:
+    def __init__(self, configs: Mapping[str, ModelConfig], host: Host) -> None:
+        self.host = host
+        self._lock = threading.Lock()
+        self._closed = threading.Event()
+        self._first_tries: list[threading.Event] = []
+        self._clones = 0
+        self._publish([HostedModel(name, config, host) for name, config in configs.items()])
+
+    def __iter__(self) -> Iterator[HostedModel]:
+        """In the order of the configuration."""
+        return iter(self._models)
+
+    def of_kind(self, kind: Kind) -> list[HostedModel]:
+        return [model for model in self if model.description.kind == kind]
+
+    def find(self, name: str | int) -> HostedModel:
+        """By name or alias in any letter case, or else by id."""
+        if model := self._labels.get(str(name).lower()):
+            return model
+        names = (label for model in self for label in (model.name, *model.config.aliases))
+        shown = str(name)[:100]
+        raise NotFound(f"No such model '{shown}'; {suggest(shown, names)}", param="model")
+
+    def find_id(self, number: int) -> HostedModel:
+        for model in self:
+            if model.config.id == number:
+                return model
+        raise NotFound(f"No such model '{number}'", param="model")
+
+    def add_clone(self, configure: Callable[[int], ModelConfig]) -> HostedModel:
+        """Loads and adds a model under a free id. Nothing is left behind if that fails."""
+        with self._lock:
+            if self._clones >= MAX_CLONES:
+                raise InvalidRequest(f"The limit of {MAX_CLONES} clones is reached.")
+            number = next(number for number in count() if str(number) not in self._labels)
+            clone = HostedModel(str(number), configure(number), self.host)
+            self._publish([*self._models, clone])
+            self._clones += 1
+        try:
+            clone.load()
+        except ModelUnavailable:
+            with self._lock:
+                self._publish([model for model in self if model is not clone])
+                self._clones -= 1
+            raise
+        return clone
+
+    def start(self) -> None:
+        """Begins to load the start-up models, side by side."""
+        for model in self._startup_models():
+            tried = threading.Event()
+            self._first_tries.append(tried)
+            threading.Thread(target=self._load_at_start, args=(model, tried), daemon=True).start()
+
+    def wait_until_started(self, timeout_s: float | None = None) -> bool:
+        """Whether every start-up model has loaded or failed."""
+        return all(tried.wait(timeout_s) for tried in self._first_tries)
+
+    def not_ready(self) -> list[HostedModel]:
+        """Start-up models that cannot answer. One that was unloaded on purpose can."""
+        return [model for model in self._startup_models() if model.error or not model.has_loaded]
+
+    def can_serve(self) -> bool:
+        """False if loads failed, and whatever else is configured would have to be downloaded."""
+        sound = [model for model in self if model.state is not State.FAILED and not model.error]
+        return len(sound) == len(self._models) or any(
+            model.description.on_disk or model.config.path for model in sound
+        )
+
+    def close(self) -> None:
+        self._closed.set()
+        for model in self:
+            model.close()
+
+    def _startup_models(self) -> list[HostedModel]:
+        return [model for model in self if model.config.load == "startup"]
+
+    def _load_at_start(self, model: HostedModel, tried: threading.Event) -> None:
+        """Keeps trying, since a server that is not ready gets no request that would."""
+        delay_s = FIRST_RETRY_S
+        while not model.has_loaded and model in self._models:
+            with suppress(ModelUnavailable):
+                model.load()
+            tried.set()
+            delay_s = min(4 * delay_s, 10 * LONGEST_RETRY_S)
+            if not model.has_loaded and self._closed.wait(delay_s):
+                break
+        tried.set()
+
+    def _publish(self, models: list[HostedModel]) -> None:
+        """Replaces the tables whole, so that readers need no lock."""
+        labels = {str(model.config.id): model for model in models}
+        for model in models:
+            labels |= {label.lower(): model for label in (model.name, *model.config.aliases)}
+        self._models, self._labels = models, labels

@@ -1,0 +1,92 @@
+"""One request's use of one model."""
+
+import time
+from collections import deque
+from collections.abc import Iterable, Iterator
+from concurrent.futures import wait
+from contextlib import contextmanager
+from itertools import islice
+from typing import Any, Generic, TypeVar
+
+from ct2serve.batching.job import Job, Result
+from ct2serve.batching.ticket import POLL_S, Ticket
+from ct2serve.errors import DeadlineExceeded, InvalidRequest
+from ct2serve.hosting.hosted import HostedModel
+
+Opened = TypeVar("Opened")
+
+# Enough waiting jobs for the scheduler to find similar lengths. All requests share them.
+QUEUED_BATCHES_PER_REPLICA = 4
+# Results that end out of order wait for earlier ones, up to this many times the jobs in flight.
+BUFFER_FACTOR = 4
+
+
+class Session(Generic[Opened]):
+    """Holds the request's place, and pins one version of the model, tokenizer included."""
+
+    def __init__(self, hosted: HostedModel, model: Opened, ticket: Ticket) -> None:
+        self.hosted = hosted
+        self.model = model
+        self.ticket = ticket
+
+    def map(self, jobs: Iterable[Job[Any, Result]], *, first: bool = False) -> Iterator[Result]:
+        """Each job's result, in order. Jobs are drawn as there is room, so any number fits.
+
+        `first` puts them ahead of the request's other waiting jobs, as a retry needs.
+        """
+        remaining = iter(jobs)
+        pending: deque[Job[Any, Result]] = deque()
+        try:
+            while True:
+                self._top_up(pending, remaining, first)
+                if not pending:
+                    return
+                self._await(pending[0])
+                while pending and pending[0].future.done():
+                    yield pending.popleft().future.result()
+        finally:
+            for job in pending:
+                job.abandon()
+
+    def _top_up(
+        self, pending: deque[Job[Any, Result]], remaining: Iterator[Job[Any, Result]], first: bool
+    ) -> None:
+        batch_size, replicas = self.hosted.batch_shape
+        shared = QUEUED_BATCHES_PER_REPLICA * batch_size * replicas
+        in_flight = max(min(batch_size, 8), shared // self.hosted.requests)
+        unanswered = sum(not job.future.done() for job in pending)
+        room = min(in_flight - unanswered, BUFFER_FACTOR * in_flight - len(pending))
+        while room > 0 and (jobs := list(islice(remaining, min(room, batch_size)))):
+            pending.extend(jobs)
+            self.hosted.submit(self.ticket, jobs, first=first)
+            room -= len(jobs)
+
+    def _await(self, job: Job[Any, Any]) -> None:
+        since = time.monotonic()
+        while not wait([job.future], POLL_S).done:
+            self.ticket.check()
+            if time.monotonic() - since > self.ticket.queue_timeout_s and job.future.cancel():
+                raise DeadlineExceeded(
+                    f"Model '{self.hosted.name}' was too busy to start the work within "
+                    f"{self.ticket.queue_timeout_s:g} s."
+                )
+
+
+@contextmanager
+def open_session(
+    hosted: HostedModel, kind: type[Opened], ticket: Ticket
+) -> Iterator[Session[Opened]]:
+    """Admits a request, once, or refuses it with Overloaded."""
+    hosted.admit(ticket)
+    started, succeeded = time.monotonic(), False
+    try:
+        model = hosted.open(ticket)
+        if not isinstance(model, kind):
+            raise InvalidRequest(
+                f"'{hosted.name}' is a {hosted.description.kind} model.", param="model"
+            )
+        yield Session(hosted, model, ticket)
+        succeeded = True
+    finally:
+        hosted.leave(ticket)
+        hosted.statistics.record_request(time.monotonic() - started, succeeded=succeeded)
