@@ -1,1 +1,18 @@
 """One server for many CTranslate2 translation and Whisper models."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from ct2serve.errors import Ct2serveError
+
+if TYPE_CHECKING:
+    from ct2serve.service import Service, Translation
+
+__all__ = ["Ct2serveError", "Service", "Translation"]
+
+
+def __getattr__(name: str) -> Any:
+    # Late, so that the converters and `--help` do not import the whole server.
+    if name in __all__:
+        return getattr(import_module("ct2serve.service"), name)
+    raise AttributeError(f"module 'ct2serve' has no attribute '{name}'")

@@ -1,0 +1,3 @@
+from ct2serve.cli import main
+
+main(prog_name="ct2serve")

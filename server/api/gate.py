@@ -1,0 +1,159 @@
+"""What happens around every route: admission, access, errors, and the log line."""
+
+import logging
+import re
+import threading
+import time
+import traceback
+import uuid
+from typing import Any
+
+from flask import Flask, Response, current_app, g, request
+from werkzeug.exceptions import HTTPException, MethodNotAllowed, RequestEntityTooLarge
+
+from ct2serve.api.access import Access
+from ct2serve.api.metrics import Metrics
+from ct2serve.api.protocol import HttpError, Protocol, plain_error, service
+from ct2serve.errors import Ct2serveError, ModelUnavailable, Overloaded, Unauthorized
+from ct2serve.logs import request_id
+
+log = logging.getLogger(__name__)
+access_log = logging.getLogger("ct2serve.requests")
+
+# Set by the HTTP server in place of a body that it would not take.
+REFUSED_BODY = "ct2serve.refused_body"
+
+
+class Gate:
+    """Admits fewer requests than there are threads, so that the open routes always get one."""
+
+    def __init__(self, app: Flask) -> None:
+        self.draining = False
+        self.metrics = Metrics(app.extensions["ct2serve"])
+        self._access = Access()
+        self._changed = threading.Condition()
+        self._admitted = 0
+        app.extensions["ct2serve.gate"] = self
+        app.before_request(self._enter)
+        app.after_request(self._leave)
+        app.register_error_handler(Exception, _answer_error)
+
+    def drain(self, timeout_s: float) -> bool:
+        """Refuses new work. True if the work in hand ended in time."""
+        with self._changed:
+            self.draining = True
+            return self._changed.wait_for(lambda: not self._admitted, timeout_s)
+
+    def _enter(self) -> None:
+        g.started = time.monotonic()
+        given_id = request.headers.get("X-Request-Id", "")
+        request_id.set(
+            given_id if re.fullmatch(r"[\w.-]{1,64}", given_id, re.A) else uuid.uuid4().hex
+        )
+        view = current_app.view_functions.get(request.endpoint or "")
+        config = service().config.server
+        is_upload = hasattr(view, "is_upload")
+        request.max_content_length = config.max_upload_size if is_upload else config.max_text_size
+        request.max_form_memory_size = config.max_text_size
+        if refusal := request.environ.get(REFUSED_BODY):
+            raise refusal
+        if view is None or hasattr(view, "is_open") or request.method == "OPTIONS":
+            return
+        self._admit(config.max_requests)
+        self._access.check(config, _protocol_key(), admin=hasattr(view, "is_admin"))
+
+    def _admit(self, limit: int) -> None:
+        with self._changed:
+            if self.draining:
+                raise ModelUnavailable("The server is shutting down.")
+            if self._admitted >= limit:
+                raise Overloaded(f"The server has its limit of {limit} requests.")
+            self._admitted += 1
+            g.admitted = True
+
+    def _leave(self, response: Response) -> Response:
+        identifier, admitted, started = request_id.get(), "admitted" in g, g.started
+        # The rule and not the path, which can hold a caller's text.
+        method, rule = request.method, request.url_rule.rule if request.url_rule else "(none)"
+        response.headers["X-Request-Id"] = identifier
+        response.headers["X-Content-Type-Options"] = "nosniff"
+        response.direct_passthrough = False  # Or closing a file's response would skip `finish`.
+
+        @response.call_on_close
+        def finish() -> None:
+            seconds, status = time.monotonic() - started, response.status_code
+            with self._changed:
+                self._admitted -= admitted
+                self._changed.notify_all()
+            self.metrics.record_request(rule, status, seconds)
+            fields = {
+                "method": method,
+                "route": rule,
+                "status": status,
+                "seconds": round(seconds, 4),
+            }
+            level = logging.INFO if admitted or status >= 400 else logging.DEBUG
+            access_log.log(level, "%s %s %d %.3f s", *fields.values(), extra={"fields": fields})
+
+        return response
+
+
+def gate() -> Gate:
+    found: Gate = current_app.extensions["ct2serve.gate"]
+    return found
+
+
+def _protocol_key() -> str | None:
+    protocol = _protocol()
+    return protocol.find_key() if protocol else None
+
+
+def _protocol() -> Protocol | None:
+    """The route's own, or else the one that has this path for another method, or its prefix."""
+    name, error = request.blueprint, request.routing_exception
+    if isinstance(error, MethodNotAllowed) and error.valid_methods:
+        endpoint, _ = current_app.url_map.bind("").match(
+            request.path, min(set(error.valid_methods) - {"OPTIONS"})
+        )
+        name = endpoint.rpartition(".")[0]
+    claims: dict[str, Protocol] = {}
+    for protocol in current_app.blueprints.values():
+        if isinstance(protocol, Protocol):
+            if protocol.name == name:
+                return protocol
+            prefix = protocol.prefix() if callable(protocol.prefix) else protocol.prefix
+            if prefix is not None and f"{request.path}/".startswith(f"{prefix}/"):
+                claims[prefix] = protocol
+    return claims[max(claims, key=len)] if claims else None
+
+
+def as_own_error(error: Exception) -> Ct2serveError:
+    """Any failure as one that a protocol can render. Streaming replies use this too."""
+    if isinstance(error, Ct2serveError):
+        return error
+    if isinstance(error, RequestEntityTooLarge):
+        view = current_app.view_functions.get(request.endpoint or "")
+        key = "max_upload_size" if hasattr(view, "is_upload") else "max_text_size"
+        message = f"The body is too large: server.{key} is {request.max_content_length} bytes."
+        if (request.content_length or 0) <= (request.max_content_length or 0):
+            message = "The form has too many fields, or one above server.max_text_size."
+        return HttpError(message, 413, "too_large")
+    if isinstance(error, HTTPException):
+        code = error.name.lower().replace(" ", "_")
+        return HttpError(f"{error.name}: {error.description}", error.code or 400, code)
+    # Without the message, which may quote a caller's text.
+    frames = "".join(traceback.format_tb(error.__traceback__))
+    log.error("A bug in ct2serve: %s\n%s", type(error).__name__, frames)
+    return Ct2serveError(f"Internal error; the log has it under {request_id.get()}.")
+
+
+def _answer_error(error: Exception) -> Any:
+    own, protocol = as_own_error(error), _protocol()
+    response = (protocol.render_error if protocol else plain_error)(own)
+    if isinstance(own, Overloaded):
+        response.headers["Retry-After"] = str(own.retry_after_s)
+    if isinstance(own, Unauthorized) and response.status_code == own.status:
+        response.headers["WWW-Authenticate"] = "Bearer"
+    if isinstance(error, MethodNotAllowed):
+        response.headers["Allow"] = ", ".join(error.valid_methods or ())
+    return response

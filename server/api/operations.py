@@ -1,0 +1,35 @@
+"""Routes for load balancers, monitoring and operators."""
+
+from flask import Response, jsonify
+from prometheus_client import CONTENT_TYPE_LATEST
+
+from ct2serve.api.gate import gate
+from ct2serve.api.protocol import Protocol, open_route, openai_error, service, with_status
+
+routes = Protocol("operations", openai_error)
+
+
+def is_ready() -> bool:
+    return not gate().draining and not service().registry.not_ready()
+
+
+@routes.get("/health")
+@open_route
+def health() -> Response:
+    return jsonify(status="ok")
+
+
+@routes.get("/ready")
+@open_route
+def ready() -> Response:
+    if is_ready():
+        return jsonify(status="ready")
+    waiting = {model.name: model.state for model in service().registry.not_ready()}
+    return with_status(
+        jsonify(status="draining" if gate().draining else "not_ready", models=waiting), 503
+    )
+
+
+@routes.get("/metrics")
+def metrics() -> Response:
+    return Response(gate().metrics.render(), content_type=CONTENT_TYPE_LATEST)

@@ -1,0 +1,113 @@
+"""What every protocol's blueprint is made of."""
+
+import json
+import math
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import pydantic_core
+from flask import Blueprint, Response, current_app, jsonify, request
+
+from ct2serve.batching.ticket import Ticket
+from ct2serve.errors import Ct2serveError, InvalidRequest, one_line
+from ct2serve.service import Service
+
+View = TypeVar("View", bound=Callable[..., Any])
+
+
+class HttpError(Ct2serveError):
+    """A fault in the HTTP request itself, such as an unknown route or a body that is not JSON."""
+
+    def __init__(self, message: str, status: int, code: str) -> None:
+        super().__init__(message)
+        self.status = status
+        self.code = code
+
+
+def bearer_key() -> str | None:
+    scheme, _, key = request.headers.get("Authorization", "").strip().partition(" ")
+    return key.strip() or None if scheme.lower() == "bearer" else None
+
+
+def openai_error(error: Ct2serveError) -> Response:
+    kind = "server_error" if error.status >= 500 else "invalid_request_error"
+    body = {"message": str(error), "type": kind, "param": error.param, "code": error.code}
+    return with_status(jsonify(error=body), error.status)
+
+
+def plain_error(error: Ct2serveError) -> Response:
+    return with_status(jsonify(error=str(error)), error.status)
+
+
+def with_status(response: Response, status: int) -> Response:
+    response.status_code = status
+    return response
+
+
+class Protocol(Blueprint):
+    """A blueprint with its own shape of errors and its own place for the API key.
+
+    `prefix` claims the paths that match no route, so that their 404 has this shape too.
+    """
+
+    def __init__(
+        self,
+        name: str,
+        render_error: Callable[[Ct2serveError], Response],
+        *,
+        prefix: Callable[[], str] | str | None = None,
+        find_key: Callable[[], str | None] = bearer_key,
+    ) -> None:
+        super().__init__(name, __name__)
+        self.render_error = render_error
+        self.prefix = prefix
+        self.find_key = find_key
+
+
+def _marker(attribute: str) -> Callable[[View], View]:
+    def mark(view: View) -> View:
+        setattr(view, attribute, True)
+        return view
+
+    return mark
+
+
+# Without a mark, a route needs an API key (if there are any) and takes a body of max_text_size.
+# Needs no key, and is answered under any load and while draining, so it must be cheap.
+open_route = _marker("is_open")
+# Loads, unloads, clones or reloads.
+admin_route = _marker("is_admin")
+# Takes a body of max_upload_size.
+upload_route = _marker("is_upload")
+
+
+def service() -> Service:
+    found: Service = current_app.extensions["ct2serve"]
+    return found
+
+
+def new_ticket(*, timeout_s: float = math.inf, admission_timeout_s: float = 0) -> Ticket:
+    """This request's deadlines, and its way to notice that the caller has left."""
+    limits = service().config.server
+    return Ticket(
+        timeout_s=min(timeout_s, limits.request_timeout),
+        queue_timeout_s=limits.queue_timeout,
+        admission_timeout_s=admission_timeout_s,
+        caller_left=request.environ.get("waitress.client_disconnected", lambda: False),
+    )
+
+
+def parse_json(content: bytes) -> Any:
+    """Refuses deep nesting, NaN and halves of surrogate pairs, which Python's own parser takes."""
+    try:
+        text = content.decode(json.detect_encoding(content))
+        return pydantic_core.from_json(text, allow_inf_nan=False)
+    except (ValueError, TypeError) as error:
+        message = f"The body is not JSON in UTF-8: {one_line(error)}"
+        raise HttpError(message, InvalidRequest.status, "invalid_json") from None
+
+
+def read_json(if_empty: object = None) -> Any:
+    """The body, whatever its content type says: `curl -d` calls JSON a form."""
+    content = request.get_data()
+    return if_empty if if_empty is not None and not content.strip() else parse_json(content)

@@ -1,0 +1,124 @@
+"""`ct2serve serve`."""
+
+import ipaddress
+import json
+import logging
+import os
+import queue
+import shlex
+import signal
+import sys
+import threading
+from pathlib import Path
+from typing import NoReturn
+
+import click
+
+from ct2serve.api.access import configured_keys, needs_key
+from ct2serve.app import create_app
+from ct2serve.cli.options import config_option
+from ct2serve.languages import closest
+from ct2serve.listener import Listener, bind
+from ct2serve.logs import set_up_logging
+from ct2serve.service import Service
+
+log = logging.getLogger(__name__)
+
+OPENNMT_DEFAULT_FILE = Path("available_models/conf.json")
+
+
+@click.command("serve")
+@config_option
+@click.option("-m", "--model_config", metavar="FILE", help="onmt_server's name for --config.")
+@click.option("--host", "--ip", help="The address to listen on.  [default: 127.0.0.1]")
+@click.option("--port", type=click.IntRange(0, 65535), help="0 takes a free one.  [default: 5000]")
+@click.option("--url_root", "--url-root", help="Of the OpenNMT routes.  [default: /translator]")
+@click.option("--log-format", type=click.Choice(["text", "json"], case_sensitive=False))
+@click.option("-d", "--debug", is_flag=True, help="Log more, though never callers' text.")
+def command(config: str | None, model_config: str | None, debug: bool, **flags: object) -> None:
+    """Serve the models of a configuration over HTTP."""
+    overrides = {name: value for name, value in flags.items() if value is not None}
+    level = logging.DEBUG if debug else logging.INFO
+    set_up_logging(str(flags["log_format"]), level)
+    if not (config or model_config) and OPENNMT_DEFAULT_FILE.is_file():
+        config = str(OPENNMT_DEFAULT_FILE)
+    service = Service(config or model_config, server=overrides)
+    settings = service.config.server
+    set_up_logging(settings.log_format, level)
+
+    sock = bind(settings.host, settings.port)
+    address, port = sock.getsockname()[:2]
+    is_local = ipaddress.ip_address(address).is_loopback
+    if not is_local and not needs_key(settings):
+        also = "" if configured_keys(settings) else ", and load and unload them"
+        log.warning(
+            "Listening on %s with no API key: anyone who can reach it can use the models%s. "
+            "Set server.api_keys, or use --host 127.0.0.1.",
+            address,
+            also,
+        )
+    if ipaddress.ip_address(address).is_unspecified:
+        address = "127.0.0.1" if address == "0.0.0.0" else "::1"
+    url = f"http://[{address}]:{port}" if ":" in address else f"http://{address}:{port}"
+
+    # Safe to use from a signal handler. It holds signals, or None for a start that failed.
+    events: queue.SimpleQueue[int | None] = queue.SimpleQueue()
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, lambda number, frame: events.put(number))
+    listener = Listener(create_app(service), sock, settings)
+    service.registry.start()
+    listener.start()
+    cores = service.registry.host.cores.cores
+    log.info("Listening on %s with %s; %d usable cores.", url, service.config_file, cores)
+    threading.Thread(target=_announce, args=(service, url, events), daemon=True).start()
+
+    if _next_event(events) is None:
+        raise click.ClickException(
+            " ".join(
+                f"Model '{m.name}' cannot load: {m.error}" for m in service.registry if m.error
+            )
+        )
+    signal.signal(signal.SIGINT, signal.SIG_DFL)  # A second Ctrl-C does not wait.
+    log.info("Finishing the work in hand, for at most %g s.", settings.drain_timeout)
+    if not listener.drain(settings.drain_timeout):
+        log.warning("Some requests did not end in time.")
+    _exit()
+
+
+def _next_event(events: queue.SimpleQueue[int | None]) -> int | None:
+    while True:
+        try:
+            # Python runs signal handlers only when this thread wakes.
+            return events.get(timeout=0.2)
+        except queue.Empty:
+            continue
+
+
+def _announce(service: Service, url: str, events: queue.SimpleQueue[int | None]) -> None:
+    service.registry.wait_until_started()
+    if not service.registry.can_serve():
+        events.put(None)
+    elif service.config.server.log_format == "json":
+        log.info("Ready on %s", url)
+    else:
+        click.echo(f"Ready on {url}. Try:\n  {_example(service, url)}")
+
+
+def _example(service: Service, url: str) -> str:
+    key = ' -H "Authorization: Bearer $KEY"' if needs_key(service.config.server) else ""
+    for model in service.registry.of_kind("translation"):
+        if model.error:
+            continue
+        body = {"text": "The house is wonderful.", "model": model.name}
+        if languages := model.description.languages:
+            source = closest("en", languages) or next(iter(languages))
+            body |= {"source": source, "target": next(iter(languages[source]), source)}
+        return f"curl {url}/v1/translate{key} -d {shlex.quote(json.dumps(body))}"
+    return f"curl {url}/v1/models{key}"
+
+
+def _exit() -> NoReturn:
+    """Skips the engine's own shutdown, which can hang or abort while a batch still runs."""
+    logging.shutdown()
+    sys.stdout.flush()
+    os._exit(0)

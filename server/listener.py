@@ -1,0 +1,81 @@
+"""waitress, set up so that it can batch, notices callers leaving, and drains."""
+
+import errno
+import socket
+import sys
+import threading
+import time
+from contextlib import suppress
+from typing import Any
+
+from flask import Flask
+from waitress.server import create_server
+
+from ct2serve.api.gate import Gate
+from ct2serve.config.schema import ServerConfig
+from ct2serve.errors import ConfigError
+
+# Beyond server.max_requests: for the open routes, and to refuse the excess quickly.
+SPARE_THREADS = 16
+MAX_CONNECTIONS = 8192
+# Some clients put a whole text in the query string.
+MAX_HEADER_BYTES = 2**20
+
+
+def bind(host: str, port: int) -> socket.socket:
+    try:
+        family = socket.AF_INET6 if ":" in host else socket.AF_INET
+        return socket.create_server((host, port), family=family, backlog=2048)
+    except OSError as error:
+        if error.errno in (errno.EADDRINUSE, errno.EACCES):
+            problem = "in use" if error.errno == errno.EADDRINUSE else "not allowed for this user"
+            raise ConfigError(f"Port {port} is {problem}; choose another with --port.") from None
+        raise ConfigError(f"Cannot listen on {host}: {error.strerror}. Check --host.") from None
+
+
+def _raise_file_limit() -> int:
+    """Returns how many connections the limit then allows."""
+    if sys.platform == "win32":
+        return 500  # What select() can watch there.
+    import resource
+
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    for wanted in (4 * MAX_CONNECTIONS, 10240):  # The second is the most that macOS grants.
+        allowed = wanted if hard == resource.RLIM_INFINITY else min(wanted, hard)
+        if soft != resource.RLIM_INFINITY and allowed > soft:
+            with suppress(ValueError, OSError):
+                resource.setrlimit(resource.RLIMIT_NOFILE, (allowed, hard))
+                soft = allowed
+    # A connection can hold a spooled body too.
+    return MAX_CONNECTIONS if soft == resource.RLIM_INFINITY else min(MAX_CONNECTIONS, soft // 2)
+
+
+class Listener:
+    def __init__(self, app: Flask, sock: socket.socket, config: ServerConfig) -> None:
+        self._gate: Gate = app.extensions["ct2serve.gate"]
+        self._server: Any = create_server(
+            app,
+            sockets=[sock],
+            threads=config.max_requests + SPARE_THREADS,
+            connection_limit=_raise_file_limit(),
+            backlog=2048,
+            asyncore_use_poll=True,
+            channel_request_lookahead=1,  # Or a caller's leaving goes unnoticed.
+            max_request_header_size=MAX_HEADER_BYTES,
+            max_request_body_size=max(config.max_upload_size, config.max_text_size) + 1,
+            ident="ct2serve",
+        )
+
+    def start(self) -> None:
+        threading.Thread(target=self._server.run, name="listener", daemon=True).start()
+
+    def drain(self, timeout_s: float) -> bool:
+        """True if every request in hand was answered, and its answer sent, in time."""
+        deadline = time.monotonic() + timeout_s
+        finished = self._gate.drain(timeout_s)
+        while time.monotonic() < deadline and any(
+            channel.total_outbufs_len or channel.requests
+            for channel in list(self._server.active_channels.values())
+        ):
+            time.sleep(0.02)
+        return finished

@@ -1,0 +1,120 @@
+"""CTranslate2's Translator on one device, fed with batches."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from ct2serve.batching.job import Batch
+from ct2serve.config.decoding import Decoding
+from ct2serve.errors import InvalidRequest, one_line
+from ct2serve.hosting.devices import Placement
+from ct2serve.hosting.weights import Ct2Weights
+
+
+@dataclass(frozen=True)
+class Segment:
+    """A job's item: exactly the tokens that the model is to read."""
+
+    source: list[str]
+    # The most tokens to write, the prefix and the end token included.
+    max_length: int
+    target_prefix: list[str] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class Hypothesis:
+    # With the target prefix, without the end token.
+    tokens: list[str]
+    score: float
+    # False: cut off at the length limit.
+    finished: bool = True
+    # With `return_attention`: a row per token, a column per token of the segment's source.
+    attention: list[list[float]] | None = None
+
+
+TextBatch = Batch[Segment, list[Hypothesis]]
+
+
+class TextEngine(Ct2Weights):
+    def __init__(
+        self, folder: Path, placement: Placement, end_token: str, trial: Segment, **arguments: Any
+    ) -> None:
+        import ctranslate2
+
+        super().__init__(ctranslate2.Translator(str(folder), **placement.arguments(), **arguments))
+        self._end_token = end_token
+        self._trial = trial
+
+    def try_out(self) -> None:
+        self.ct2_model.translate_batch([self._trial.source], beam_size=1, max_decoding_length=2)
+
+    def run(self, batch: TextBatch) -> list[list[Hypothesis]]:
+        decoding: Decoding = batch.key
+        end_tokens = list(decoding.end_token or [self._end_token])
+        options = dict(decoding) | {
+            "end_token": end_tokens,
+            "max_decoding_length": max(segment.max_length for segment in batch.items),
+            "max_input_length": 0,  # Never cut: the length was checked when the job was made.
+            "return_end_token": True,
+            "return_scores": True,
+            # A coverage penalty without attention is a segmentation fault in greedy search.
+            "return_attention": decoding.return_attention or bool(decoding.coverage_penalty),
+        }
+        if decoding.is_greedy and decoding.num_hypotheses == 1 and not decoding.return_alternatives:
+            needs_attention = options["return_attention"] or decoding.replace_unknowns
+            options["callback"] = _Follower(batch, end_tokens, answer_early=not needs_attention)
+        prefixes = [segment.target_prefix or None for segment in batch.items]
+        try:
+            results = self.ct2_model.translate_batch(
+                [segment.source for segment in batch.items],
+                prefixes if any(prefixes) else None,
+                **options,
+            )
+        except ValueError as error:  # The engine's word for options that it rejects.
+            raise InvalidRequest(one_line(error)) from None
+        return [
+            [
+                _hypothesis(
+                    tokens,
+                    score,
+                    end_tokens,
+                    result.attention[rank] if decoding.return_attention else None,
+                )
+                for rank, (tokens, score) in enumerate(
+                    zip(result.hypotheses, result.scores, strict=True)
+                )
+            ]
+            for result in results
+        ]
+
+
+class _Follower:
+    """Sees each token of a greedy batch, so that no sentence waits for the longest one."""
+
+    def __init__(self, batch: TextBatch, end_tokens: list[str], *, answer_early: bool) -> None:
+        self._batch = batch
+        self._end_tokens = end_tokens
+        self._answer_early = answer_early
+        self._tokens: list[list[str]] = [[] for _ in batch.items]
+        self._log_probs = [0.0] * len(batch.items)
+
+    def __call__(self, step: Any) -> bool:
+        """True stops this one item."""
+        index = step.batch_id
+        tokens = self._tokens[index]
+        tokens.append(step.token)
+        self._log_probs[index] += step.log_prob
+        if not step.is_last and len(tokens) < self._batch.items[index].max_length:
+            return not self._batch.is_wanted(index)
+        if self._answer_early:
+            score = self._log_probs[index] / len(tokens) ** self._batch.key.length_penalty
+            self._batch.answer(index, [_hypothesis(tokens, score, self._end_tokens, None)])
+        return True
+
+
+def _hypothesis(
+    tokens: list[str], score: float, end_tokens: list[str], attention: list[list[float]] | None
+) -> Hypothesis:
+    finished = bool(tokens) and tokens[-1] in end_tokens
+    length = len(tokens) - finished
+    return Hypothesis(tokens[:length], score, finished, attention and attention[:length])

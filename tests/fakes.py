@@ -1,0 +1,79 @@
+"""Engines that need no weights, behind the real hosting, batching and text code."""
+
+from pathlib import Path
+
+from ct2serve.config.schema import Config
+from ct2serve.converters.manifest import Manifest, TokenizerSpec
+from ct2serve.hosting.cores import CoreBudget
+from ct2serve.hosting.hosted import Host
+from ct2serve.hosting.interfaces import Description
+from ct2serve.service import Service
+from ct2serve.text.engine import Hypothesis
+from ct2serve.text.model import TextModel
+
+
+class FakeEngine:
+    """`translate(tokens, batch)` gives one item's tokens, or its list of hypotheses."""
+
+    def __init__(self, translate, placement):
+        self.translate = translate
+        self.placement = placement
+        self.parked = False
+
+    def run(self, batch):
+        assert not self.parked
+        results = [self.translate(list(segment.source), batch) for segment in batch.items]
+        return [
+            result if result and isinstance(result[0], Hypothesis) else [Hypothesis(result, -0.5)]
+            for result in results
+        ]
+
+    def try_out(self):
+        pass
+
+    def park(self):
+        self.parked = True
+
+    def unpark(self):
+        self.parked = False
+
+
+class FakeLoader:
+    """Opens space-separated models. `on_load(name, placement)` may wait or raise."""
+
+    def __init__(self, translate, on_load):
+        self.translate = translate
+        self.on_load = on_load
+
+    def describe(self, config):
+        return Description(languages={s: list(t) for s, t in (config.languages or {}).items()})
+
+    def open(self, config):
+        name, loader = config.hub.removeprefix("fake/"), self
+        translate = self.translate[name] if isinstance(self.translate, dict) else self.translate
+
+        class FakeModel(TextModel):
+            def create_engine(self, placement):
+                loader.on_load(name, placement)
+                return FakeEngine(translate, placement)
+
+        space = TokenizerSpec(type="space")
+        manifest = Manifest(source_tokenizer=space, target_tokenizer=space)
+        return FakeModel(config, Path(__file__).parent, manifest)
+
+
+def echo(tokens, batch):
+    return tokens
+
+
+def shout(tokens, batch):
+    return [token.upper() for token in tokens]
+
+
+def fake_service(translate=shout, models=None, *, server=None, on_load=None, cores=1):
+    """`models` is the YAML section without `hub`. `translate` may be a mapping by model name."""
+    models = models or {"fake": {"languages": {"en": ["de"]}}}
+    entries = {name: {"hub": f"fake/{name}", "device": "cpu"} | its for name, its in models.items()}
+    config = Config.model_validate({"server": server, "models": entries})
+    loader = FakeLoader(translate, on_load or (lambda name, placement: None))
+    return Service(config, host=Host(loader, CoreBudget(cores)))
