@@ -1,0 +1,35 @@
+PYTHON ?= python3
+BIN := .venv/bin
+
+.PHONY: run test lint gpu
+
+# Options go in ARGS: make run ARGS="-c opus-mt --port 8000"
+run: .venv/has-server
+	$(BIN)/ct2serve serve $(ARGS)
+
+test: .venv/has-test
+	$(BIN)/pytest $(ARGS)
+
+# mypy and the import check need the package under its real name, so they read a built copy.
+lint: .venv/has-lint
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	rm -rf build/lint
+	$(BIN)/python setup.py --quiet build_py --build-lib build/lint
+	cd build/lint && ../../$(BIN)/mypy --config-file ../../pyproject.toml --cache-dir ../mypy -p ct2serve
+	cd build/lint && ../../$(BIN)/lint-imports --config ../../pyproject.toml --no-cache
+
+gpu: .venv/has-test
+	$(BIN)/python -m benchmarks.gpu
+
+$(BIN)/python:
+	$(PYTHON) -c 'import sys; sys.exit("ct2serve needs Python 3.11 or newer: make PYTHON=python3.11" if sys.version_info < (3, 11) else 0)'
+	$(PYTHON) -m venv .venv
+
+.venv/has-server: pyproject.toml setup.py | $(BIN)/python
+	$(BIN)/pip install --editable .
+	touch $@
+
+.venv/has-%: pyproject.toml setup.py | $(BIN)/python
+	$(BIN)/pip install --quiet --editable '.[$*]'
+	touch $@

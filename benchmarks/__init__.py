@@ -1,0 +1,1 @@
+"""Measurements against peers. Run them from the source folder: `python -m benchmarks.NAME`."""

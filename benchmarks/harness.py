@@ -1,0 +1,176 @@
+"""Starts servers on loopback, and loads them with callers that each wait for their answer."""
+
+import http.client
+import json
+import os
+import platform
+import re
+import socket
+import statistics
+import subprocess
+import sys
+import tempfile
+import threading
+import time
+from collections.abc import Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import psutil
+
+START_TIMEOUT_S = 300
+REPLY_TIMEOUT_S = 900
+
+
+@dataclass(frozen=True)
+class Call:
+    path: str
+    body: bytes
+    headers: Mapping[str, str] = field(default_factory=dict)
+
+    @classmethod
+    def of_json(cls, path: str, body: object) -> "Call":
+        return cls(path, json.dumps(body).encode(), {"Content-Type": "application/json"})
+
+
+@dataclass
+class Load:
+    """What the callers saw, in the order of the calls."""
+
+    replies: list[bytes] = field(default_factory=list)
+    waits_s: list[float] = field(default_factory=list)
+    seconds: float = 0
+    peak_bytes: int = 0
+
+    def __add__(self, other: "Load") -> "Load":
+        return Load(
+            self.replies + other.replies,
+            self.waits_s + other.waits_s,
+            self.seconds + other.seconds,
+            max(self.peak_bytes, other.peak_bytes),
+        )
+
+    @property
+    def rate(self) -> float:
+        return len(self.replies) / self.seconds
+
+    @property
+    def median_s(self) -> float:
+        return statistics.median(self.waits_s)
+
+    @property
+    def p95_s(self) -> float:
+        return sorted(self.waits_s)[int(0.95 * (len(self.waits_s) - 1) + 0.5)]
+
+
+@dataclass
+class Server:
+    process: psutil.Process
+    port: int
+    start_up_s: float = 0
+
+    def connect(self) -> http.client.HTTPConnection:
+        return http.client.HTTPConnection("127.0.0.1", self.port, timeout=REPLY_TIMEOUT_S)
+
+    def get(self, path: str) -> tuple[int, bytes]:
+        connection = self.connect()
+        try:
+            connection.request("GET", path)
+            reply = connection.getresponse()
+            return reply.status, reply.read()
+        finally:
+            connection.close()
+
+    def drive(self, calls: Sequence[Call], callers: int) -> Load:
+        """Makes every call once. Any status but 200 is an error."""
+        load = Load([b""] * len(calls), [0.0] * len(calls))
+        numbered = iter(list(enumerate(calls)))
+
+        def caller() -> None:
+            connection = self.connect()
+            for index, call in numbered:
+                sent = time.perf_counter()
+                connection.request("POST", call.path, call.body, dict(call.headers))
+                reply = connection.getresponse()
+                load.replies[index] = reply.read()
+                load.waits_s[index] = time.perf_counter() - sent
+                if reply.status != 200:
+                    raise RuntimeError(f"{reply.status}: {load.replies[index][:300]!r}")
+            connection.close()
+
+        with self._watch_memory(load), ThreadPoolExecutor(callers) as pool:
+            started = time.perf_counter()
+            for running in [pool.submit(caller) for _ in range(callers)]:
+                running.result()
+            load.seconds = time.perf_counter() - started
+        return load
+
+    @contextmanager
+    def _watch_memory(self, load: Load) -> Iterator[None]:
+        done = threading.Event()
+
+        def watch() -> None:
+            while True:
+                load.peak_bytes = max(load.peak_bytes, self.process.memory_info().rss)
+                if done.wait(0.05):
+                    return
+
+        watcher = threading.Thread(target=watch)
+        watcher.start()
+        try:
+            yield
+        finally:
+            done.set()
+            watcher.join()
+
+
+@contextmanager
+def start(command: Sequence[object], ready_path: str, folder: Path) -> Iterator[Server]:
+    """Runs `command --port N` in `folder`, and yields once `ready_path` answers 200."""
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        port = probe.getsockname()[1]
+    with tempfile.TemporaryFile() as log:
+        started = time.perf_counter()
+        arguments = [*map(str, command), "--port", str(port)]
+        process = subprocess.Popen(arguments, cwd=folder, stdout=log, stderr=log)
+        try:
+            server = Server(psutil.Process(process.pid), port)
+            while not server.start_up_s:
+                if process.poll() is not None or time.perf_counter() - started > START_TIMEOUT_S:
+                    log.seek(0)
+                    raise RuntimeError(f"{command[0]} did not start:\n{log.read().decode()}")
+                with suppress(OSError):
+                    if server.get(ready_path)[0] == 200:
+                        server.start_up_s = time.perf_counter() - started
+                time.sleep(0.05)
+            yield server
+        finally:
+            process.kill()
+            process.wait()
+
+
+@contextmanager
+def start_ct2serve(config: Mapping[str, Any]) -> Iterator[Server]:
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder, "benchmark.yaml")
+        path.write_text(json.dumps(config))
+        command = [sys.executable, "-m", "ct2serve", "serve", "-c", path, "--host", "127.0.0.1"]
+        with start(command, "/ready", Path(folder)) as server:
+            yield server
+
+
+def machine() -> str:
+    name = platform.processor()
+    with suppress(OSError, IndexError):
+        name = re.findall(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())[0]
+    return (
+        f"{os.cpu_count()} cores of {name}, {platform.system()}, Python {platform.python_version()}"
+    )
+
+
+def markdown_table(rows: Sequence[Mapping[str, object]]) -> str:
+    lines = [list(rows[0]), ["---"] * len(rows[0]), *(list(row.values()) for row in rows)]
+    return "\n".join(f"| {' | '.join(map(str, line))} |" for line in lines)

@@ -1,0 +1,254 @@
+"""One news sentence per request: ct2serve beside onmt_server and the bare engine."""
+
+import argparse
+import json
+import shutil
+import tempfile
+import time
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import ctranslate2
+import sacrebleu
+import sentencepiece
+
+from benchmarks.harness import Call, Load, Server, machine, markdown_table, start, start_ct2serve
+from ct2serve.hosting.cores import usable_cores
+from ct2serve.hosting.store import Source, fetch
+
+PREFIX = "translate English to German: "
+PEER, OURS, BARE = "onmt_server", "ct2serve", "bare engine"
+# Sentences for each beam size and number of callers.
+SAMPLES = {1: {1: 40, 8: 80, 32: 400}, 4: {1: 24, 8: 40, 32: 160}}
+# Contenders take turns, so that a change in the machine's speed meets them all.
+LONE_TURN = 4
+REPEATS = 3
+
+
+@dataclass(frozen=True)
+class Contender:
+    server: Server
+    call: Callable[[str], Call]
+    read: Callable[[Any], str]
+    setting: str
+
+    def run(self, sentences: list[str], callers: int) -> Load:
+        return self.server.drive([self.call(sentence) for sentence in sentences], callers)
+
+    def texts(self, load: Load) -> list[str]:
+        return [self.read(json.loads(reply)) for reply in load.replies]
+
+
+@dataclass(frozen=True)
+class Bench:
+    model: Path
+    sources: list[str]
+    references: list[str]
+    device: str
+    compute_type: str
+    peer: Path | None
+    scale: float
+
+    @contextmanager
+    def ours(self, beam: int) -> Iterator[Contender]:
+        entry = {"path": str(self.model), "device": self.device, "compute_type": self.compute_type}
+        with start_ct2serve(
+            {"models": {"t5": entry | {"decoding": {"beam_size": beam}}}}
+        ) as server:
+            yield Contender(
+                server,
+                lambda text: Call.of_json(
+                    "/v1/translate", {"text": text, "source": "en", "target": "de"}
+                ),
+                lambda reply: reply["translations"][0]["text"],
+                "default",
+            )
+
+    @contextmanager
+    def onmt_server(self, beam: int, threads: int) -> Iterator[Contender]:
+        engine = {"inter_threads": 1, "intra_threads": threads, "compute_type": self.compute_type}
+        entry = {
+            "model": self.model.name,
+            "ct2_model": self.model.name,
+            "load": True,
+            "ct2_translator_args": engine,
+            "opt": {"beam_size": beam, "gpu": 0 if self.device == "cuda" else -1},
+            "tokenizer": {"type": "sentencepiece", "model": f"{self.model.name}/spiece.model"},
+        }
+        conf = self.model.parent / "conf.json"
+        conf.write_text(json.dumps({"models_root": ".", "models": [entry]}))
+        command = [self.peer, "--ip", "127.0.0.1", "--model_config", conf]
+        with start(command, "/translator/health", conf.parent) as server:
+            yield Contender(
+                server,
+                lambda text: Call.of_json("/translator/translate", [{"src": PREFIX + text}]),
+                lambda reply: reply[0][0]["tgt"],
+                f"1 x {threads}",
+            )
+
+    def best_peer(self, beam: int, stack: ExitStack) -> Contender:
+        """It runs one request at a time, so only the threads of one replica can matter."""
+        counts = (
+            sorted({1, min(4, usable_cores()), usable_cores()}) if self.device == "cpu" else [1]
+        )
+        peers = [stack.enter_context(self.onmt_server(beam, threads)) for threads in counts]
+        loads = self.lone(dict(enumerate(peers)), self.sources[-2 * LONE_TURN :])
+        print(f"beam {beam}, {PEER}:", {peers[n].setting: round(loads[n].rate, 2) for n in loads})
+        return peers[max(loads, key=lambda number: loads[number].rate)]
+
+    def lone(self, contenders: dict[Any, Contender], sentences: list[str]) -> dict[Any, Load]:
+        loads = {name: Load() for name in contenders}
+        for first in range(0, len(sentences), LONE_TURN):
+            for name, contender in contenders.items():
+                loads[name] += contender.run(sentences[first : first + LONE_TURN], 1)
+        return loads
+
+    def bare(self, beam: int, sentences: list[str], replicas: int) -> tuple[float, list[str]]:
+        """All sentences in one call, which the engine sorts by length and cuts into batches."""
+        tokenizer = sentencepiece.SentencePieceProcessor(str(self.model / "spiece.model"))
+        # On a thread that ends, or this one's idle OpenMP helpers would slow the engine down.
+        with ThreadPoolExecutor(1) as pool:
+            engine = pool.submit(
+                ctranslate2.Translator,
+                str(self.model),
+                self.device,
+                compute_type=self.compute_type,
+                inter_threads=replicas,
+                intra_threads=usable_cores() // replicas,
+            ).result()
+        tokens = tokenizer.encode([PREFIX + sentence for sentence in sentences], out_type=str)
+        engine.translate_batch(tokens[:replicas], max_batch_size=1, max_decoding_length=2)
+        started = time.perf_counter()
+        size = (64 if self.device == "cpu" else 512) // min(beam, 2)
+        results = engine.translate_batch(
+            tokens, beam_size=beam, max_batch_size=size, return_scores=True
+        )
+        rate = len(sentences) / (time.perf_counter() - started)
+        return rate, [tokenizer.decode(result.hypotheses[0]) for result in results]
+
+    def bleu(self, texts: list[str]) -> float:
+        return round(sacrebleu.corpus_bleu(texts, [self.references[: len(texts)]]).score, 2)
+
+    def measure(self, beam: int, caller_counts: list[int]) -> Iterator[dict[str, Any]]:
+        with ExitStack() as stack:
+            contenders = {PEER: self.best_peer(beam, stack)} if self.peer else {}
+            contenders[OURS] = stack.enter_context(self.ours(beam))
+            contenders[OURS].run(self.sources[-2:], 1)
+            for callers in caller_counts:
+                sentences = self.sources[: int(SAMPLES[beam][callers] * self.scale)]
+                ceiling = None
+                if callers == 1:
+                    loads = self.lone(contenders, sentences)
+                elif callers == max(SAMPLES[beam]):
+                    loads, ceiling = self.crowded(contenders, beam, sentences, callers)
+                else:
+                    loads = {name: its.run(sentences, callers) for name, its in contenders.items()}
+                for name, load in loads.items():
+                    yield self.row(beam, callers, name, contenders[name], load)
+                if ceiling:
+                    yield ceiling
+
+    def crowded(
+        self, contenders: dict[str, Contender], beam: int, sentences: list[str], callers: int
+    ) -> tuple[dict[str, Load], dict[str, Any]]:
+        """Medians of alternating runs. The slow peer runs once, in the middle of them."""
+        shapes = sorted({1, usable_cores()}) if self.device == "cpu" else [1]
+        bare: dict[int, list[tuple[float, list[str]]]] = {replicas: [] for replicas in shapes}
+        ours, loads = [], {}
+        for repeat in range(REPEATS):
+            ours.append(contenders[OURS].run(sentences, callers))
+            for replicas, runs in bare.items():
+                runs.append(self.bare(beam, sentences, replicas))
+            if repeat == REPEATS // 2 and PEER in contenders:
+                loads[PEER] = contenders[PEER].run(sentences, callers)
+        print(f"beam {beam}, {OURS}:", [round(load.rate, 1) for load in ours])
+        print(f"beam {beam}, {BARE}:", {n: [round(run[0], 1) for run in bare[n]] for n in bare})
+        loads[OURS] = sorted(ours, key=lambda load: load.rate)[REPEATS // 2]
+        loads[OURS].peak_bytes = max(load.peak_bytes for load in ours)
+        (rate, texts), replicas = max((sorted(runs)[REPEATS // 2], n) for n, runs in bare.items())
+        row = dict.fromkeys(self.row(beam, callers, OURS, contenders[OURS], loads[OURS]), "")
+        return loads, row | {
+            "Beam": beam,
+            "Sentences": len(sentences),
+            "Server": BARE,
+            "Threads": f"{replicas} x {usable_cores() // replicas}",
+            "Sentences/s": round(rate, 2),
+            "BLEU": self.bleu(texts),
+        }
+
+    def row(
+        self, beam: int, callers: int, name: str, contender: Contender, load: Load
+    ) -> dict[str, Any]:
+        return {
+            "Beam": beam,
+            "Callers": callers,
+            "Sentences": len(load.replies),
+            "Server": name,
+            "Threads": contender.setting,
+            "Sentences/s": round(load.rate, 2),
+            "Median wait (s)": round(load.median_s, 3),
+            "p95 (s)": round(load.p95_s, 3),
+            "Peak MB": round(load.peak_bytes / 1e6),
+            "Start-up (s)": round(contender.server.start_up_s, 1),
+            "BLEU": self.bleu(contender.texts(load)),
+        }
+
+
+def plot(rows: list[dict[str, Any]], path: Path) -> None:
+    from matplotlib.figure import Figure
+
+    beams = sorted({row["Beam"] for row in rows})
+    figure = Figure(figsize=(4.5 * len(beams), 3.4), layout="constrained")
+    for axes, beam in zip(figure.subplots(1, len(beams), squeeze=False)[0], beams, strict=True):
+        for name, offset, colour in (
+            (PEER, -0.2, "#9aa0a6"),
+            (OURS, 0.2, "#1a73e8"),
+            (BARE, 0, "k"),
+        ):
+            its = [row for row in rows if (row["Beam"], row["Server"]) == (beam, name)]
+            rates = [row["Sentences/s"] for row in its]
+            if name == BARE and its:
+                axes.axhline(rates[0], color=colour, linestyle=":", label=name)
+            elif its:
+                bars = axes.bar(
+                    [n + offset for n in range(len(its))], rates, 0.4, color=colour, label=name
+                )
+                axes.bar_label(bars, fmt="%.1f")
+                axes.set_xticks(range(len(its)), [row["Callers"] for row in its])
+        axes.set(title="Greedy" if beam == 1 else f"Beam {beam}", xlabel="Callers")
+        axes.set(ylabel="Sentences per second")
+        axes.legend(loc="center left", frameon=False)
+    figure.savefig(path, dpi=110)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("data", type=Path, help="a folder with news.en.txt and news.de.txt")
+    parser.add_argument("--onmt-server", type=Path, help="the peer's program; left out, no peer")
+    parser.add_argument("--beams", type=int, nargs="+", choices=SAMPLES, default=[1, 4])
+    parser.add_argument("--callers", type=int, nargs="+", choices=SAMPLES[1], default=[1, 8, 32])
+    parser.add_argument("--scale", type=float, default=1, help="multiplies the sentence counts")
+    parser.add_argument("--plot", type=Path, help="a PNG file to write")
+    arguments = parser.parse_args()
+    sources, references = (
+        (arguments.data / f"news.{code}.txt").read_text("utf-8-sig").splitlines()
+        for code in ("en", "de")
+    )
+    with tempfile.TemporaryDirectory() as work:
+        model = Path(shutil.copytree(fetch(Source(hub="google-t5/t5-small")), Path(work, "t5")))
+        config = model / "config.json"  # onmt_server adds no end token itself.
+        config.write_text(json.dumps(json.loads(config.read_bytes()) | {"add_source_eos": True}))
+        peer = arguments.onmt_server and arguments.onmt_server.absolute()
+        bench = Bench(model, sources, references, "cpu", "int8", peer, arguments.scale)
+        rows = [row for beam in arguments.beams for row in bench.measure(beam, arguments.callers)]
+    print(f"\n{machine()}, CTranslate2 {ctranslate2.__version__}\n\n{markdown_table(rows)}")
+    if arguments.plot:
+        plot(rows, arguments.plot)
+
+
+if __name__ == "__main__":
+    main()
