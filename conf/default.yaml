@@ -3,3 +3,7 @@ models:
   t5:
     hub: google-t5/t5-small
     compute_type: int8
+  whisper:
+    hub: openai/whisper-small
+    compute_type: int8
+    load: on_demand

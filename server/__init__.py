@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING, Any
 from ct2serve.errors import Ct2serveError
 
 if TYPE_CHECKING:
-    from ct2serve.service import Service, Translation
+    from ct2serve.service import Service, Transcript, Translation
 
-__all__ = ["Ct2serveError", "Service", "Translation"]
+__all__ = ["Ct2serveError", "Service", "Transcript", "Translation"]
 
 
 def __getattr__(name: str) -> Any:

@@ -1,7 +1,7 @@
 """The one object behind the routes, the command line and a user's own program."""
 
 import atexit
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Self, overload
 
@@ -12,10 +12,12 @@ from ct2serve.config.validation import parse_request
 from ct2serve.hosting.hosted import Host
 from ct2serve.hosting.registry import Registry
 from ct2serve.loader import FolderLoader
+from ct2serve.speech.options import Audio, SpeechOptions
+from ct2serve.speech.transcript import Transcript
 from ct2serve.text import pipeline
 from ct2serve.text.pipeline import TextOptions, Translation
 
-__all__ = ["Service", "Translation"]
+__all__ = ["Service", "Transcript", "Translation"]
 
 
 class Service:
@@ -68,3 +70,13 @@ class Service:
         options = parse_request(TextOptions, fields)
         translations = list(pipeline.translate(self.registry, texts, options, Ticket()))
         return translations[0] if isinstance(text, str) else translations
+
+    def transcribe(self, audio: Audio, **fields: Any) -> Transcript:
+        """Takes a path, a file, its bytes or float samples, and the options in docs/speech.md."""
+        return Transcript.join(self.transcribe_stream(audio, **fields))
+
+    def transcribe_stream(self, audio: Audio, **fields: Any) -> Iterator[Transcript]:
+        """The transcript in parts, each as soon as it is done. The last has the warnings."""
+        from ct2serve.speech.pipeline import transcribe  # Slow to import, and large.
+
+        return transcribe(self.registry, audio, SpeechOptions.parse(**fields), Ticket())

@@ -142,6 +142,8 @@ class ModelConfig(Settings):
     decoding: Decoding = Decoding()
     batching: BatchingConfig = BatchingConfig()
     cache_size: int = Field(0, ge=0, le=10_000_000)
+    # A term's translation, or a target language's terms.
+    glossary: dict[str, str | dict[str, str]] = Field(default_factory=dict)
     short_clips: bool | None = None
     max_audio_seconds: Seconds = 12 * 3600
 
