@@ -1,0 +1,116 @@
+"""Text with marks in it: what a format hands over to be translated, and what it gets back."""
+
+import re
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from enum import Enum, auto
+from typing import Generic, TypeVar
+
+Written = TypeVar("Written")
+
+
+class Role(Enum):
+    WORD = auto()  # Takes part in the sentence, untranslated: a link, a placeholder, code.
+    OPEN = auto()  # With its CLOSE, goes around the matching words. Pairs nest properly.
+    CLOSE = auto()
+    POINT = auto()  # Has no width: a comment, a footnote sign.
+    SYMBOL = auto()  # Stands between words and is none itself: an emoji, an image.
+    SPACE = auto()  # Takes the place of a space: the end of a subtitle line.
+
+
+@dataclass(eq=False, slots=True)
+class Mark:
+    """Something that the model never sees and that the translation holds exactly once."""
+
+    role: Role
+    markup: str = ""
+    # For a mark that was found in the text and not made by a format: what it turns back into.
+    content: "list[Part] | None" = None
+
+
+Part = str | Mark
+
+# Where a sentence ends whatever the punctuation says. Tabs and wide gaps separate columns.
+LINE_BREAKS = re.compile(r"[\n\r\t\v\f\x85\u2028\u2029]|[ ]{3}")
+
+
+@dataclass(slots=True)
+class Passage:
+    """No sentence reaches beyond its passage."""
+
+    parts: list[Part]
+    breaks: re.Pattern[str] | None = None
+    # Whether the marks must stay in their order, even where the words change theirs.
+    ordered: bool = False
+
+
+@dataclass(slots=True)
+class Document(Generic[Written]):
+    passages: list[Passage]
+    # Takes the translated parts of each passage: its own list, if it needs no change.
+    write: Callable[[list[list[Part]]], Written]
+
+    def encoded(self: "Document[str]", encoding: str = "utf-8") -> "Document[bytes]":
+        return Document(
+            self.passages, lambda parts: self.write(parts).encode(encoding, "xmlcharrefreplace")
+        )
+
+
+def joined(parts: Iterable[Part], escape: Callable[[str], str] = str) -> str:
+    return "".join(escape(part) if isinstance(part, str) else part.markup for part in parts)
+
+
+def between_marks(parts: Iterable[Part]) -> list[str]:
+    """The texts before, between and after the marks, of which some may be empty."""
+    texts: list[list[str]] = [[]]
+    for part in parts:
+        if isinstance(part, str):
+            texts[-1].append(part)
+        else:
+            texts.append([])
+    return ["".join(text) for text in texts]
+
+
+def partners(parts: Iterable[Part]) -> dict[Mark, Mark]:
+    """Each OPEN whose CLOSE is among the parts, and that CLOSE."""
+    pairs, unclosed = {}, []
+    for part in parts:
+        if isinstance(part, str):
+            continue
+        if part.role is Role.OPEN:
+            unclosed.append(part)
+        elif part.role is Role.CLOSE and unclosed:
+            pairs[unclosed.pop()] = part
+    return pairs
+
+
+def flat(part: Part) -> str:
+    """How a part reads to whatever looks for sentences and words."""
+    if isinstance(part, str):
+        return part
+    # A capital letter, so that it may begin a sentence, but nobody's initial.
+    return "ǅ" if part.role is Role.WORD else " " * (part.role in (Role.SYMBOL, Role.SPACE))
+
+
+def cut(parts: Iterable[Part], spans: Iterable[tuple[int, int]]) -> list[list[Part]]:
+    """The parts before the first span, in it, before the next, and so on, and after the last.
+
+    Spans count flat characters. A mark with no width on the edge of a span stays outside.
+    """
+    edges = [edge for span in spans for edge in span]
+    chunks: list[list[Part]] = [[] for _ in range(len(edges) + 1)]
+    index = position = 0
+    for part in parts:
+        start, end = position, position + len(flat(part))
+        while index < len(edges) and (
+            edges[index] < end or (edges[index] == start and index % 2 == 1)
+        ):
+            if isinstance(part, str) and edges[index] > position:
+                chunks[index].append(part[position - start : edges[index] - start])
+                position = edges[index]
+            index += 1
+        rest = part[position - start :] if isinstance(part, str) else part
+        if rest:
+            chunks[index].append(rest)
+        position = end
+    return chunks

@@ -1,0 +1,223 @@
+"""Translates sentences, checks each result, and tries other ways with those that are wrong.
+
+In order: another style of stand-in, beam search, a heading in lower case, and then halves, which
+go the same way. The retries of many sentences share batches too.
+"""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from statistics import fmean
+from typing import NamedTuple, Protocol
+
+import regex
+
+from ct2serve.text.checks import Fault, Languages, find_fault, is_short, tidied
+from ct2serve.text.splitting import clause_end, middle
+from ct2serve.text.standins import STYLES, Masked, hidden_spans
+from ct2serve.text.writing import gap_after, has_letters, weight
+
+# The lengths are weights: about characters of English.
+# A retry costs the server as much as ten sentences in a shared batch, unless it is this short.
+_LABEL = 50
+# Halves, which can join any batch, are the cheaper cure for anything longer.
+_LONGEST_FOR_BEAM = 120
+_SHORTEST_TO_HALVE = 16
+
+_LEFT_AS_IT_WAS = {Fault.UNREADABLE, Fault.TOO_LONG, Fault.LOST, Fault.EMPTY, Fault.LOOPING}
+_BLEMISHES = {Fault.UNKNOWN, Fault.UNBALANCED}
+_SEVERITY = {fault: -rank for rank, fault in enumerate([*Fault, None])}
+_PIECE = regex.compile(r"([\s,.;:!?)]*+)(.*?)(\s*)", regex.DOTALL)
+
+
+class Candidate(NamedTuple):
+    text: str
+    score: float
+    finished: bool = True
+
+
+class Decoder(Protocol):
+    """One model, for one pair of languages."""
+
+    languages: Languages
+    # Whether the caller set the length limit, so that reaching it is no reason to try again.
+    capped: bool
+
+    def decode(self, texts: list[str], *, beam: bool) -> list[list[Candidate]]:
+        """The best first, or none for a text that does not fit."""
+
+    def count_retries(self, sentences: int) -> None: ...
+
+    def missing_from(self, text: str) -> set[str]:
+        """The text's characters that the vocabulary lacks."""
+
+
+@dataclass(frozen=True, slots=True)
+class Outcome:
+    """Holds each kept word of its source exactly once, whatever went wrong."""
+
+    text: str
+    # None: no model wrote it.
+    score: float | None = None
+    fault: Fault | None = None
+    alternatives: tuple[str, ...] = ()
+
+
+def translate_once(decoder: Decoder, texts: Sequence[str]) -> list[Outcome]:
+    trials = [_Trial(decoder, text) for text in texts]
+    _attempt(decoder, [trial for trial in trials if trial.is_open], beam=False)
+    return [trial.best for trial in trials]
+
+
+def translate_checked(decoder: Decoder, texts: Sequence[str]) -> list[Outcome]:
+    trials = [_Trial(decoder, text) for text in texts]
+    _attempt(decoder, [trial for trial in trials if trial.is_open], beam=False)
+    if doubtful := [trial for trial in trials if trial.is_open]:
+        decoder.count_retries(len(doubtful))
+        ways: list[tuple[Callable[[_Trial], bool], bool]] = [
+            (_Trial.change_style, False),
+            (_Trial.suits_beam_search, True),
+            (_Trial.lower_case, False),
+        ]
+        for prepare, beam in ways:
+            _attempt(decoder, [t for t in doubtful if t.is_open and prepare(t)], beam=beam)
+        _attempt_pieces(decoder, [trial for trial in doubtful if trial.is_open])
+    return [trial.best for trial in trials]
+
+
+class _Trial:
+    """A sentence, how it is next put to the model, and the best translation so far."""
+
+    def __init__(self, decoder: Decoder, text: str) -> None:
+        self.text, self._decoder = text, decoder
+        self._hidden = hidden_spans(text, decoder.missing_from(text))
+        self._styles = iter(STYLES)
+        self.masked = Masked(text, [], STYLES[0])
+        self.best = Outcome(text, fault=Fault.TOO_LONG)
+        self._tried = False
+        self.is_open = has_letters(text)
+        if not self.is_open:
+            self.best = Outcome(text)
+        elif self._is_unreadable():
+            self.best, self.is_open = Outcome(text, fault=Fault.UNREADABLE), False
+        elif self._hidden:
+            self.masked = Masked(text, self._hidden, STYLES[0])
+            self._next_style()
+
+    def consider(self, candidates: list[Candidate]) -> None:
+        outcomes = [self._judged(candidate) for candidate in candidates]
+        if not outcomes:
+            return
+        best = min(outcomes, key=lambda outcome: _SEVERITY[outcome.fault])
+        if not self._tried:
+            others = (o.text for o in outcomes if o is not best and not o.fault)
+            self.best, self._tried = replace(best, alternatives=tuple(others)), True
+        elif _SEVERITY[best.fault] < _SEVERITY[self.best.fault]:
+            self.best = best
+        fault = self.best.fault
+        self.is_open = not (
+            fault is None
+            or (fault in _BLEMISHES and weight(self.text) > _LABEL)
+            or (fault is Fault.CUT_OFF and self._decoder.capped)
+        )
+
+    def change_style(self) -> bool:
+        return bool(self._hidden) and self.best.fault is Fault.LOST and self._next_style()
+
+    def suits_beam_search(self) -> bool:
+        halves_would_do = self.best.fault not in (Fault.LOST, Fault.LONG, Fault.COPIED)
+        return self._tried and not (halves_would_do and weight(self.text) > _LONGEST_FOR_BEAM)
+
+    def lower_case(self) -> bool:
+        """Models take a capitalised heading for a name."""
+        if self.best.fault is not Fault.COPIED:
+            return False
+        heading = self.masked.text
+        words = heading.split(" ")
+        lowered = (w.lower() if w.isalpha() and (w.istitle() or len(w) > 3) else w for w in words)
+        self.masked.text = heading[0] + " ".join(lowered)[1:]
+        return self.masked.text != heading
+
+    def pieces(self) -> list[str]:
+        """Gap, piece, gap, ..., gap. Empty if smaller pieces would not help."""
+        fault, text = self.best.fault, self.text
+        if fault in (Fault.LONG, Fault.COPIED) or fault in _BLEMISHES:
+            return []
+        if fault is Fault.LOST and self._hidden:
+            if weight(text) > _LABEL and (place := clause_end(text)):
+                return _halves(text, place)
+            return list(_around(text, self._hidden))
+        if fault is Fault.TOO_LONG:
+            return _halves(text, middle(text)) if len(text) > 1 else []
+        if weight(text) < _SHORTEST_TO_HALVE or (text.isascii() and " " not in text):
+            return []
+        return _halves(text, middle(text))
+
+    def join(self, pieces: list[str], outcomes: list[Outcome]) -> None:
+        text = pieces[0]
+        for source, outcome, gap in zip(pieces[1::2], outcomes, pieces[2::2], strict=True):
+            text += outcome.text + gap_after(source, outcome.text, gap)
+        fault = max((outcome.fault for outcome in outcomes), key=lambda f: _SEVERITY[f])
+        if fault is None and is_short(self.text, text, self._decoder.languages):
+            fault = Fault.SHORT
+        scores = [outcome.score for outcome in outcomes if outcome.score is not None]
+        self.best = Outcome(text.strip(), fmean(scores) if scores else None, fault)
+
+    def _next_style(self) -> bool:
+        for style in self._styles:
+            if not self._decoder.missing_from(style.spell(0)):
+                self.masked = Masked(self.text, self._hidden, style)
+                return True
+        return False
+
+    def _is_unreadable(self) -> bool:
+        if not self._hidden:
+            return False
+        hidden = "".join(self.text[start:end] for start, end in self._hidden)
+        return sum(map(str.isalpha, hidden)) > 0.7 * sum(map(str.isalpha, self.text))
+
+    def _judged(self, candidate: Candidate) -> Outcome:
+        source = self.masked.text
+        output = tidied(source, candidate.text)
+        restored = self.masked.restore(output)
+        if restored is None:
+            return Outcome(self.text, fault=Fault.LOST)
+        fault = find_fault(source, output, self._decoder.languages)
+        if self._hidden and has_letters(self.text) and not has_letters(restored):
+            fault = Fault.EMPTY
+        if not candidate.finished and (self._decoder.capped or fault not in _LEFT_AS_IT_WAS):
+            fault = Fault.CUT_OFF
+        if fault in _LEFT_AS_IT_WAS:
+            return Outcome(self.text, fault=fault)
+        return Outcome(restored, candidate.score, fault)
+
+
+def _attempt(decoder: Decoder, trials: list[_Trial], *, beam: bool) -> None:
+    if trials:
+        results = decoder.decode([trial.masked.text for trial in trials], beam=beam)
+        for trial, candidates in zip(trials, results, strict=True):
+            trial.consider(candidates)
+
+
+def _attempt_pieces(decoder: Decoder, trials: list[_Trial]) -> None:
+    split = [(trial, pieces) for trial in trials if (pieces := trial.pieces())]
+    if split:
+        texts = list({text: None for _, pieces in split for text in pieces[1::2]})
+        outcomes = dict(zip(texts, translate_checked(decoder, texts), strict=True))
+        for trial, pieces in split:
+            trial.join(pieces, [outcomes[text] for text in pieces[1::2]])
+
+
+def _halves(text: str, place: int) -> list[str]:
+    first, second = text[:place].rstrip(), text[place:].lstrip()
+    return ["", first, text[len(first) : len(text) - len(second)], second, ""]
+
+
+def _around(text: str, hidden: list[tuple[int, int]]) -> Iterator[str]:
+    gap, position = "", 0
+    for start, end in [*hidden, (len(text), len(text))]:
+        between = _PIECE.fullmatch(text, position, start)
+        assert between
+        yield gap + between[1]
+        yield between[2]
+        gap, position = between[3] + text[start:end], end
+    yield gap

@@ -1,0 +1,91 @@
+"""Where sentences begin and end, and where a long one is best cut."""
+
+import re
+from collections.abc import Iterator
+from itertools import islice, pairwise
+
+import regex
+import sentencex
+
+from ct2serve.text.writing import weight
+
+Span = tuple[int, int]
+
+# Models lose the end of longer sentences: t5-small from about 90 words.
+MAX_WORDS = 60
+MAX_WEIGHT = 400
+
+# sentencex keeps a whole quotation together, and a model given several sentences drops some.
+_ENCLOSING = regex.compile(r"[\p{Ps}\p{Pe}\"“”«»‹›`]|(?<!\p{L})['‘’]|['‘’](?!\p{L})")
+_CLOSING = regex.compile(r"(?:[\p{Pe}\"”’'»›]|[“‘«‹](?![\p{L}\p{N}])|\s[»›](?![\p{L}\p{N}]))*+")
+_GOES_ON = regex.compile(r"\s*+[\p{Ll},;:.、，とっ]")
+_LEADING = re.compile(r"[\s\ufeff]*+(?:(?:[-*+•·#>–—]++|\d{1,3}\))\s++)*+")
+# Places to cut, the best first. Each match ends where the second half may begin.
+_CLAUSE_ENDS = [
+    regex.compile(r"[.!?;:…][\"”’)]*+\s|[。！？；：]"),
+    regex.compile(r",[\"”’]?\s|[，、،]|\s[-–—]\s|—"),
+]
+_WORD_ENDS = [regex.compile(r"\s"), regex.compile(r"\X")]
+_WORD = re.compile(r"\S+")
+_VISIBLE = re.compile(r"\S")
+
+
+def sentence_spans(text: str, language: str | None, breaks: list[int]) -> Iterator[Span]:
+    """Sentences of a length that models can take, less the whitespace and bullets around them."""
+    for line_start, line_end in pairwise([0, *breaks, len(text)]):
+        line = text[line_start:line_end]
+        for start, end in pairwise([0, *_sentence_ends(line, language or "en"), len(line)]):
+            for first, last in _short_spans(line, *_trimmed(line, start, end)):
+                yield line_start + first, line_start + last
+
+
+def clause_end(text: str) -> int | None:
+    """The clause boundary nearest to the middle, unless it leaves next to nothing on one side."""
+    return _cut_point(text, len(text) // 6, len(text) * 5 // 6, _CLAUSE_ENDS)
+
+
+def middle(text: str) -> int:
+    """The best place to cut a text of at least two characters in two."""
+    start = max(1, len(text) // 6)
+    return _cut_point(text, start, len(text) - start, _CLAUSE_ENDS + _WORD_ENDS) or len(text) // 2
+
+
+def _sentence_ends(line: str, language: str) -> Iterator[int]:
+    bare = re.sub(r"\s", " ", _ENCLOSING.sub(" ", line))
+    # Lone surrogates are not UTF-8, which sentencex needs.
+    bare = bare.encode(errors="replace").decode()
+    last = 0
+    for found in sentencex.get_sentence_boundaries(language.partition("-")[0], bare)[:-1]:
+        stop = found["start_index"] + len(found["text"].rstrip())
+        closing = _CLOSING.match(line, stop)
+        end = closing.end() if closing else stop
+        if end > last and not (end > stop and _GOES_ON.match(line, end)):  # "Go!" she said.
+            yield (last := end)
+
+
+def _trimmed(text: str, start: int, end: int) -> Span:
+    leading = _LEADING.match(text, start, end)
+    start = leading.end() if leading else start
+    return start, start + len(text[start:end].rstrip())
+
+
+def _short_spans(text: str, start: int, end: int) -> Iterator[Span]:
+    while start < end:
+        window = text[start : min(end, start + MAX_WEIGHT)]
+        room = int(len(window) * min(1, MAX_WEIGHT / weight(window)))
+        if surplus := next(islice(_WORD.finditer(window), MAX_WORDS, None), None):
+            room = min(room, surplus.start())
+        if start + room >= end:
+            yield start, end
+            return
+        stop = start + (_cut_point(window, room // 3, room, _CLAUSE_ENDS + _WORD_ENDS) or room)
+        yield start, start + len(text[start:stop].rstrip())
+        following = _VISIBLE.search(text, stop, end)
+        start = following.start() if following else end
+
+
+def _cut_point(text: str, start: int, end: int, patterns: list[regex.Pattern[str]]) -> int | None:
+    for pattern in patterns:
+        if places := [match.end() for match in pattern.finditer(text, start, end)]:
+            return min(places, key=lambda place: abs(2 * place - start - end))
+    return None
