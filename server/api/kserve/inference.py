@@ -1,0 +1,26 @@
+"""One inference request, for a model of either kind. SageMaker's invocations are the same."""
+
+from collections.abc import Mapping
+
+from flask import Response, request
+
+from ct2serve.api.kserve import speech, text
+from ct2serve.api.kserve.body import open_body
+from ct2serve.api.kserve.tensors import read_request, write_reply
+from ct2serve.api.protocol import new_ticket
+from ct2serve.hosting.hosted import HostedModel
+
+
+def infer(model: HostedModel, header_length: str | None, fields: Mapping[str, str]) -> Response:
+    """A raw body has no parameters, so options may also be in the query string or in `fields`."""
+    if not model.description.on_disk:
+        model.open(new_ticket())  # Only its files tell its kind for certain.
+    is_speech = model.description.kind == "speech"
+    with open_body("max_upload_size" if is_speech else "max_text_size") as body:
+        asked = read_request(body, header_length)
+        given = {"response_format": "text", **request.args.to_dict(), **fields, **asked.parameters}
+        run = speech.transcribe if is_speech else text.translate
+        outputs = run(
+            asked.input, given | {"model": model.name}, new_ticket(timeout_s=asked.timeout_s)
+        )
+    return write_reply(model.name, asked, outputs)

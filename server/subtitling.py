@@ -1,0 +1,89 @@
+"""Speech in, subtitles in another language out: Whisper's cues go through a translation model."""
+
+from bisect import bisect_right
+from collections.abc import Generator
+from contextlib import closing
+from dataclasses import replace
+from itertools import groupby
+
+from ct2serve.batching.ticket import Ticket
+from ct2serve.errors import InvalidRequest
+from ct2serve.hosting.registry import Registry
+from ct2serve.languages import language_of, normalize
+from ct2serve.speech.cues import Cue, cut_cues
+from ct2serve.speech.options import Audio, SpeechOptions
+from ct2serve.speech.transcript import Segment, Transcript
+from ct2serve.text.pipeline import TextOptions, translate_cues
+from ct2serve.text.routing import router_for
+from ct2serve.text.writing import is_spaceless
+
+
+def transcribe_into(
+    registry: Registry, audio: Audio, options: SpeechOptions, target: str | None, ticket: Ticket
+) -> Generator[Transcript, None, None]:
+    """The parts of a transcript, in the language `target` if there is one.
+
+    A sentence may span windows, so translated text comes only in the last part, one segment for
+    each cue. The parts before it show the progress.
+    """
+    from ct2serve.speech.pipeline import transcribe  # Late: it imports the audio libraries.
+
+    if target:
+        options = _plan(registry, options, target, ticket)
+    with closing(transcribe(registry, audio, options, ticket)) as parts:
+        if not target:
+            yield from parts
+            return
+        heard = []
+        for part in parts:
+            heard.append(part)
+            yield replace(part, segments=(), warnings=())
+    yield _translate(registry, Transcript.join(heard), target, ticket)
+
+
+def _plan(registry: Registry, options: SpeechOptions, target: str, ticket: Ticket) -> SpeechOptions:
+    """Refuses a target that cannot be reached, before any audio is transcribed."""
+    source = "en" if options.task == "translate" else options.language
+    if not _is_same(source, target):
+        try:
+            router_for(registry).route(source, target, ticket)
+        except InvalidRequest:
+            if not _is_same("en", target):
+                raise
+            options = options.updated(task="translate")  # Whisper itself writes English.
+    return options.updated(timestamps="word")
+
+
+def _translate(registry: Registry, heard: Transcript, target: str, ticket: Ticket) -> Transcript:
+    source = "en" if heard.task == "translate" else heard.language
+    if _is_same(source, target):
+        return heard
+    # A sentence runs on within its own channel.
+    cues = sorted(cut_cues(heard), key=lambda cue: cue.channel or 0)
+    segments, warnings = [], list(heard.warnings)
+    for channel, group in groupby(cues, lambda cue: cue.channel):
+        own, options = list(group), TextOptions(source=source, target=target)
+        result = translate_cues(registry, [cue.text for cue in own], options, ticket)
+        origins = [segment for segment in heard.segments if segment.channel == channel]
+        segments += [_segment(*pair, origins) for pair in zip(own, result.text, strict=True)]
+        warnings += result.warnings
+    segments.sort(key=lambda segment: segment.start)
+    return replace(heard, segments=tuple(segments), warnings=tuple(warnings))
+
+
+def _segment(cue: Cue, text: str, origins: list[Segment]) -> Segment:
+    """Keeps the scores of the segment that the cue came from, but not its words and tokens."""
+    origin = origins[max(0, bisect_right(origins, cue.start, key=lambda one: one.start) - 1)]
+    return replace(
+        origin,
+        start=cue.start,
+        end=cue.end,
+        text=text if is_spaceless(text[:1]) else f" {text}",
+        tokens=(),
+        words=(),
+        logprobs=(),
+    )
+
+
+def _is_same(source: str | None, target: str) -> bool:
+    return source is not None and language_of(normalize(source)) == language_of(normalize(target))
