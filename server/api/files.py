@@ -1,0 +1,105 @@
+"""A document in, its translation out."""
+
+import io
+import threading
+from pathlib import PurePosixPath
+
+from flask import Response, request, send_file
+from werkzeug.datastructures import MultiDict
+
+from ct2serve.api.headers import header_text, with_warnings
+from ct2serve.api.protocol import (
+    Protocol,
+    new_ticket,
+    openai_error,
+    parse_json,
+    service,
+    upload_route,
+)
+from ct2serve.batching.ticket import POLL_S, Ticket
+from ct2serve.config.validation import parse_request
+from ct2serve.errors import Ct2serveError, InvalidRequest, Overloaded, TooLarge
+from ct2serve.text import pipeline
+from ct2serve.text.pipeline import Result, TextOptions
+
+MAX_FILE_BYTES = 100 * 2**20
+# Each is in memory, unpacked, while it is translated. More wait their turn on disk.
+MAX_OPEN_FILES = 16
+MAX_STEM_LENGTH = 150
+ROUTE_HEADERS = {key: f"X-Ct2serve-{key.title()}" for key in ("model", "source", "target", "pivot")}
+# The extension says what the format is, and a file has only one translation.
+TEXT_ONLY_FIELDS = ("format", "alternatives")
+JSON_FIELDS = ("glossary", "options")
+
+routes = Protocol("files", openai_error)
+_open_files = threading.Semaphore(MAX_OPEN_FILES)
+
+
+@routes.post("/v1/translate/file")
+@upload_route
+def translate_file() -> Response:
+    name, result = translate_upload(_read_options(), new_ticket())
+    response = attachment(name, result.text)
+    for key, header in ROUTE_HEADERS.items():
+        if value := getattr(result, key):
+            response.headers[header] = header_text(value[:200])
+    return with_warnings(response, result.warnings)
+
+
+def _read_options() -> TextOptions:
+    fields: dict[str, object] = {}
+    for key, value in single_values(request.values).items():
+        if key in (*TEXT_ONLY_FIELDS, "file"):
+            hint = "should be an upload with a file name" if key == "file" else "is not for files"
+            raise InvalidRequest(f"{key} {hint}.", param=key)
+        try:
+            fields[key] = (
+                parse_json(value.encode()) if value and key in JSON_FIELDS else value or None
+            )
+        except Ct2serveError:
+            raise InvalidRequest(f"{key} should be a JSON object.", param=key) from None
+    if extra := next((key for key in request.files if key != "file"), None):
+        raise InvalidRequest(f"'{extra[:100]}' is an upload, and only 'file' may be.")
+    return parse_request(TextOptions, fields)
+
+
+def single_values(form: "MultiDict[str, str]") -> dict[str, str]:
+    """Taking one value of a repeated field would lose the others in silence."""
+    for key, values in form.lists():
+        if len(set(values)) > 1:
+            raise InvalidRequest(f"{key[:100]} is given more than once.", param=key[:100])
+    return form.to_dict()
+
+
+def translate_upload(options: TextOptions, ticket: Ticket) -> tuple[str, Result[bytes]]:
+    """Translates the request's `file`, and names the result."""
+    uploads = request.files.getlist("file")
+    if len(uploads) != 1 or not uploads[0].filename:
+        raise InvalidRequest("Send one upload named 'file' as multipart/form-data.", param="file")
+    path = PurePosixPath(uploads[0].filename.replace("\\", "/"))
+    _await_turn(ticket)
+    try:
+        content = uploads[0].read(MAX_FILE_BYTES + 1)
+        if len(content) > MAX_FILE_BYTES:
+            raise TooLarge(f"A document may have {MAX_FILE_BYTES >> 20} MiB.", param="file")
+        result = pipeline.translate_file(service().registry, path.name, content, options, ticket)
+    finally:
+        _open_files.release()
+    target = (options.target or result.target or "translated")[:20]
+    name = f"{path.stem[:MAX_STEM_LENGTH]}_{target}{path.suffix}"
+    return "".join(c if c.isprintable() and c not in "/\\" else "_" for c in name), result
+
+
+def _await_turn(ticket: Ticket) -> None:
+    for _ in range(1 + int(ticket.queue_timeout_s / POLL_S)):
+        if _open_files.acquire(timeout=POLL_S):
+            return
+        ticket.check()
+    raise Overloaded(f"The server has its limit of {MAX_OPEN_FILES} documents.")
+
+
+def attachment(name: str, content: bytes) -> Response:
+    """Never with the file's own type, or a browser might run a user's HTML as this site's."""
+    return send_file(
+        io.BytesIO(content), "application/octet-stream", as_attachment=True, download_name=name
+    )
