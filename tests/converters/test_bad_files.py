@@ -118,13 +118,7 @@ def damage(content, data, reach):
 @pytest.mark.parametrize(
     "part", ["zip", "pickle", "legacy", "config.json", "vocab.json", "model.00.safetensors"]
 )
-@settings(
-    max_examples=30,
-    derandomize=True,
-    deadline=None,
-    database=None,
-    suppress_health_check=list(HealthCheck),
-)
+@settings(max_examples=30, suppress_health_check=list(HealthCheck))
 @given(data=st.data())
 def test_damaged_fixture_gives_a_model_or_one_line(part, data, tmp_path_factory):
     work = tmp_path_factory.mktemp("damaged")

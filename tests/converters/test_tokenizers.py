@@ -54,7 +54,7 @@ def test_tokenizer_of_another_model_is_pointed_out(tmp_path, caplog):
     assert "knows only 3 of the model's 16 tokens" in caplog.text
 
 
-@pytest.mark.parametrize("codes", [CODES, b"\xef\xbb\xbf" + CODES.replace(b"\n", b"\r\n\r\n")])
+@pytest.mark.parametrize("codes", [CODES, b"\xef\xbb\xbf" + CODES.replace(b"\n", b" \r\n\r\n")])
 def test_bpe_codes_split_as_subword_nmt_does(codes, tmp_path):
     pyonmttok = pytest.importorskip("pyonmttok")
     (tmp_path / "codes").write_bytes(codes)

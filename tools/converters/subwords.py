@@ -15,12 +15,14 @@ def subword_kind(path: Path) -> SubwordKind:
         return "sentencepiece"
     content = path.read_bytes()
     lines = [line for line in content.splitlines() if line.strip()]
-    # The first line may be a header. fastBPE adds a count to each pair.
-    if len(lines) > 1 and all(len(line.split()) in (2, 3) for line in lines[1:]):
+    # The first line may be a header.
+    if len(lines) > 1 and all(len(line.split()) == 2 for line in lines[1:]):
         return "bpe"
     if path.suffix.lower() == ".json" and b'"model"' in content:
         return "huggingface"
-    raise ConversionError(f"{path} is neither a SentencePiece model nor BPE codes")
+    raise ConversionError(
+        f"{path} is neither a SentencePiece model nor BPE codes (two symbols a line)"
+    )
 
 
 def sentencepiece_pieces(path: Path) -> set[str]:
@@ -37,7 +39,7 @@ def sentencepiece_pieces(path: Path) -> set[str]:
 def copy_as_text(source: Path, destination: Path) -> None:
     """BPE codes and word lists go through editors, and their readers take only clean lines."""
     try:
-        lines = source.read_text("utf-8-sig").split("\n")
+        lines = [line.strip(" \t") for line in source.read_text("utf-8-sig").split("\n")]
     except UnicodeDecodeError as error:
         raise ConversionError(f"{source} is not UTF-8 text") from error
-    destination.write_bytes("".join(f"{line}\n" for line in lines if line.strip(" \t")).encode())
+    destination.write_bytes("".join(f"{line}\n" for line in lines if line).encode())
