@@ -12,6 +12,7 @@ Ct2serveError
     Overloaded
         RateLimited
     ModelUnavailable
+        NoRoom
     DeadlineExceeded
     CallerLeft
     EngineError
@@ -95,6 +96,10 @@ class ModelUnavailable(Ct2serveError):
 
     status = 503
     code = "model_unavailable"
+
+
+class NoRoom(ModelUnavailable):
+    """The model does not fit under the memory limit, even alone."""
 
 
 class DeadlineExceeded(Ct2serveError):

@@ -12,6 +12,7 @@ from flask import Flask
 from waitress.server import create_server
 
 from ct2serve.api.gate import Gate
+from ct2serve.bodies import limited_channel
 from ct2serve.config.schema import ServerConfig
 from ct2serve.errors import ConfigError
 
@@ -53,6 +54,7 @@ def _raise_file_limit() -> int:
 class Listener:
     def __init__(self, app: Flask, sock: socket.socket, config: ServerConfig) -> None:
         self._gate: Gate = app.extensions["ct2serve.gate"]
+        max_body_bytes = max(config.max_upload_size, config.max_text_size)
         self._server: Any = create_server(
             app,
             sockets=[sock],
@@ -62,9 +64,10 @@ class Listener:
             asyncore_use_poll=True,
             channel_request_lookahead=1,  # Or a caller's leaving goes unnoticed.
             max_request_header_size=MAX_HEADER_BYTES,
-            max_request_body_size=max(config.max_upload_size, config.max_text_size) + 1,
+            max_request_body_size=max_body_bytes + 1,
             ident="ct2serve",
         )
+        self._server.channel_class = limited_channel(max_body_bytes)
 
     def start(self) -> None:
         threading.Thread(target=self._server.run, name="listener", daemon=True).start()

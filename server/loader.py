@@ -2,14 +2,18 @@
 
 import pkgutil
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from ct2serve.batching.scheduler import BatchPolicy
 from ct2serve.config.opennmt import OpenNmtModelConfig
 from ct2serve.config.schema import ModelConfig
 from ct2serve.converters.manifest import Kind, Manifest, read_manifest
 from ct2serve.errors import ConfigError, Ct2serveError
 from ct2serve.hosting import store
+from ct2serve.hosting.devices import Placement
+from ct2serve.hosting.footprint import Footprint, estimate
 from ct2serve.hosting.interfaces import Description, Model
 
 # By name, so that a server without speech never imports its libraries.
@@ -35,20 +39,26 @@ class FolderLoader:
         try:
             folder = self.locate(config)
             manifest = read_manifest(folder) if folder else _guess(config)
-        except Ct2serveError:  # Loading will say what is wrong.
-            folder, manifest = None, _guess(config)
+            version = folder and {(path, path.stat().st_mtime_ns) for path in folder.iterdir()}
+        except (Ct2serveError, OSError):  # Loading will say what is wrong.
+            folder, manifest, version = None, _guess(config), None
         languages = manifest.languages
         if config.languages is not None:
             languages = {source: list(targets) for source, targets in config.languages.items()}
         elif isinstance(config, OpenNmtModelConfig) and manifest.family != "plain":
             languages = {}  # Its text goes as given, so a pair could not be obeyed.
-        return Description(manifest.kind, languages, on_disk=folder is not None)
+        return Description(manifest.kind, languages, folder is not None, version)
 
     def open(self, config: ModelConfig) -> Model:
         folder = self.fetch(config)
         manifest = read_manifest(folder)
         model: Model = pkgutil.resolve_name(MODEL_CLASSES[manifest.kind])(config, folder, manifest)
         return model
+
+    def footprint(
+        self, config: ModelConfig, placements: Sequence[Placement], policy: BatchPolicy
+    ) -> Footprint:
+        return estimate(self.fetch(config), placements, policy, beam_size=config.decoding.beam_size)
 
 
 def _source(config: ModelConfig) -> store.Source:

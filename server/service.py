@@ -1,14 +1,18 @@
 """The one object behind the routes, the command line and a user's own program."""
 
 import atexit
+import logging
+import threading
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, Self, overload
 
 from ct2serve.batching.ticket import Ticket
 from ct2serve.config.files import find_config, read_config
-from ct2serve.config.schema import Config
+from ct2serve.config.schema import Config, ServerConfig
 from ct2serve.config.validation import parse_request
+from ct2serve.errors import ConfigError, Overloaded
 from ct2serve.hosting.hosted import Host
 from ct2serve.hosting.registry import Registry
 from ct2serve.loader import FolderLoader
@@ -18,6 +22,21 @@ from ct2serve.text import pipeline
 from ct2serve.text.pipeline import TextOptions, Translation
 
 __all__ = ["Service", "Transcript", "Translation"]
+
+
+log = logging.getLogger(__name__)
+
+# Keys of the `server` section that a reload cannot change.
+FIXED_AT_START = (
+    "host",
+    "port",
+    "url_root",
+    "cache_dir",
+    "log_format",
+    "max_requests",
+    "max_upload_size",
+)
+RELOAD_WAIT_S = 120
 
 
 class Service:
@@ -38,12 +57,48 @@ class Service:
         if not isinstance(config, Config):
             self.config_file = find_config(config)
             config = read_config(self.config_file)
-        self.config = config = config.model_copy(
-            update={"server": config.server.updated(**server or {})}
-        )
-        self.registry = Registry(config.models, host or Host(FolderLoader(config.server.cache_dir)))
+        self._overrides = dict(server or {})
+        self._reloading = threading.Semaphore()
+        settings = config.server.updated(**self._overrides)
+        loader = FolderLoader(settings.cache_dir)
+        self.registry = Registry(config.models, host or Host(loader, estimate=loader.footprint))
+        self._adopt(config, settings)
         # Python aborts if it exits while a thread is inside the engine.
         atexit.register(self.close)
+
+    def reload(self) -> dict[str, list[str]]:
+        """Reads the file again. New models load before old ones go; a bad file changes nothing."""
+        if self.config_file is None:
+            raise ConfigError("This service was not started from a file.")
+        with self._one_reload():
+            config = read_config(self.config_file)
+            server, now = config.server.updated(**self._overrides), self.config.server
+            fixed = {key: getattr(now, key) for key in FIXED_AT_START}
+            stale = [key for key, value in fixed.items() if getattr(server, key) != value]
+            changes = self.registry.replace(config.models) | {"needs_restart": stale}
+            self._adopt(config, server.model_copy(update=fixed))
+        log.info("Reloaded: %s", {key: names for key, names in changes.items() if names})
+        return changes
+
+    def reload_model(self, name: str) -> None:
+        """Loads a model, and replaces it without a gap if its files have changed."""
+        with self._one_reload():
+            self.registry.refresh(self.registry.find(name))
+        self.registry.find(name).load()
+
+    def _adopt(self, config: Config, server: ServerConfig) -> None:
+        self.config = config.model_copy(update={"server": server})
+        self.registry.host.memory.set_limits(server.memory_limit, server.gpu_memory_limit)
+
+    @contextmanager
+    def _one_reload(self) -> Iterator[None]:
+        """Only other reloads wait for this, never a request."""
+        if not self._reloading.acquire(timeout=RELOAD_WAIT_S):
+            raise Overloaded("Another reload is still loading its models.")
+        try:
+            yield
+        finally:
+            self._reloading.release()
 
     def __enter__(self) -> Self:
         return self

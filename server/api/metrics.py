@@ -26,6 +26,8 @@ SIZE_BUCKETS = (1, 2, 4, 8, 16, 32, 64, 128, 256)
 
 _GAUGES: dict[str, tuple[str, Callable[[HostedModel], float]]] = {
     "queue_depth": ("Jobs waiting for a batch.", lambda model: model.queue_depth),
+    "model_ram_bytes": ("RAM that a model holds, estimated.", lambda model: model.memory[0]),
+    "model_gpu_bytes": ("GPU memory that it holds, estimated.", lambda model: model.memory[1]),
     "model_requests_in_progress": ("Admitted requests.", lambda model: model.requests),
 }
 _COUNTERS: dict[str, tuple[str, Callable[[Totals], float]]] = {

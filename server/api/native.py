@@ -5,6 +5,7 @@ from typing import Any
 
 from flask import Response, jsonify
 
+from ct2serve.api.openai import find_model
 from ct2serve.api.protocol import (
     Protocol,
     admin_route,
@@ -55,7 +56,7 @@ def list_models() -> Response:
 
 @routes.get("/v1/models/<path:name>")
 def show_model(name: str) -> Response:
-    return jsonify(describe(service().registry.find(name)))
+    return jsonify(describe(find_model(name)))
 
 
 @routes.post("/v1/models/<path:name>/load")

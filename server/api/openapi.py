@@ -123,6 +123,7 @@ OPERATIONS = {
     "operations.ready": Operation(
         "Whether the start-up models are ready", Status, other_replies={"503": Status}
     ),
+    "operations.reload": Operation("Read the configuration again", "application/json"),
     "operations.metrics": Operation("Metrics for Prometheus", "text/plain"),
 }
 _SCHEMAS = "#/components/schemas/"

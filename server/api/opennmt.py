@@ -9,6 +9,7 @@ from typing import Any
 from flask import Response, jsonify, request
 from pydantic import BaseModel
 
+from ct2serve.api.headers import with_warnings
 from ct2serve.api.protocol import (
     HttpError,
     Protocol,
@@ -77,9 +78,7 @@ def translate() -> Response:
     if len(set(map(len, replies.values()))) > 1:
         raise InvalidRequest("These models differ in n_best; send a request for each.")
     response = jsonify(list(zip(*(replies[position] for position in sorted(replies)), strict=True)))
-    if cut_off:
-        response.headers["X-Ct2serve-Warning"] = f"{cut_off} cut off at the length limit"
-    return response
+    return with_warnings(response, [f"{cut_off} cut off at the length limit."] if cut_off else [])
 
 
 @routes.post("/clone_model/<int:original_id>")

@@ -4,7 +4,14 @@ from flask import Response, jsonify
 from prometheus_client import CONTENT_TYPE_LATEST
 
 from ct2serve.api.gate import gate
-from ct2serve.api.protocol import Protocol, open_route, openai_error, service, with_status
+from ct2serve.api.protocol import (
+    Protocol,
+    admin_route,
+    open_route,
+    openai_error,
+    service,
+    with_status,
+)
 
 routes = Protocol("operations", openai_error)
 
@@ -28,6 +35,12 @@ def ready() -> Response:
     return with_status(
         jsonify(status="draining" if gate().draining else "not_ready", models=waiting), 503
     )
+
+
+@routes.post("/v1/reload")
+@admin_route
+def reload() -> Response:
+    return jsonify(service().reload())
 
 
 @routes.get("/metrics")

@@ -17,6 +17,7 @@ import click
 from ct2serve.api.access import configured_keys, needs_key
 from ct2serve.app import create_app
 from ct2serve.cli.options import config_option
+from ct2serve.errors import Ct2serveError
 from ct2serve.languages import closest
 from ct2serve.listener import Listener, bind
 from ct2serve.logs import set_up_logging
@@ -24,6 +25,7 @@ from ct2serve.service import Service
 
 log = logging.getLogger(__name__)
 
+SIGHUP = getattr(signal, "SIGHUP", 0)  # Windows has none.
 OPENNMT_DEFAULT_FILE = Path("available_models/conf.json")
 
 
@@ -63,7 +65,7 @@ def command(config: str | None, model_config: str | None, debug: bool, **flags: 
 
     # Safe to use from a signal handler. It holds signals, or None for a start that failed.
     events: queue.SimpleQueue[int | None] = queue.SimpleQueue()
-    for number in (signal.SIGINT, signal.SIGTERM):
+    for number in filter(None, (signal.SIGINT, signal.SIGTERM, SIGHUP)):
         signal.signal(number, lambda number, frame: events.put(number))
     listener = Listener(create_app(service), sock, settings)
     service.registry.start()
@@ -72,15 +74,18 @@ def command(config: str | None, model_config: str | None, debug: bool, **flags: 
     log.info("Listening on %s with %s; %d usable cores.", url, service.config_file, cores)
     threading.Thread(target=_announce, args=(service, url, events), daemon=True).start()
 
-    if _next_event(events) is None:
+    while (event := _next_event(events)) == SIGHUP:
+        threading.Thread(target=_reload, args=(service,), daemon=True).start()
+    if event is None:
         raise click.ClickException(
             " ".join(
                 f"Model '{m.name}' cannot load: {m.error}" for m in service.registry if m.error
             )
         )
     signal.signal(signal.SIGINT, signal.SIG_DFL)  # A second Ctrl-C does not wait.
-    log.info("Finishing the work in hand, for at most %g s.", settings.drain_timeout)
-    if not listener.drain(settings.drain_timeout):
+    timeout_s = service.config.server.drain_timeout
+    log.info("Finishing the work in hand, for at most %g s.", timeout_s)
+    if not listener.drain(timeout_s):
         log.warning("Some requests did not end in time.")
     _exit()
 
@@ -92,6 +97,13 @@ def _next_event(events: queue.SimpleQueue[int | None]) -> int | None:
             return events.get(timeout=0.2)
         except queue.Empty:
             continue
+
+
+def _reload(service: Service) -> None:
+    try:
+        service.reload()
+    except Ct2serveError as error:
+        log.error("The reload changed nothing: %s", error)
 
 
 def _announce(service: Service, url: str, events: queue.SimpleQueue[int | None]) -> None:

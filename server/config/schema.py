@@ -18,6 +18,7 @@ from pydantic import (
 )
 
 from ct2serve.config.decoding import Decoding
+from ct2serve.config.ray import RayConfig
 from ct2serve.config.validation import AnyCase, OneOrMany, Settings
 
 MAX_SECONDS = 365 * 24 * 3600
@@ -195,6 +196,8 @@ class ServerConfig(Settings):
     requests_per_minute: float | None = Field(None, gt=0)
     log_format: Annotated[Literal["text", "json"], AnyCase] = "text"
     cache_dir: FilePath | None = None
+    memory_limit: Size | None = None
+    gpu_memory_limit: Size | None = None
     url_root: Annotated[str, AfterValidator(_check_url_root)] = "/translator"
     max_requests: int = Field(512, ge=1, le=8192)
     max_text_size: Size = ByteSize(8 * 2**20)
@@ -206,6 +209,7 @@ class ServerConfig(Settings):
 
 class Config(Settings):
     server: ServerConfig = ServerConfig()
+    ray: RayConfig = RayConfig()
     models: dict[Annotated[str, AfterValidator(_check_name)], ModelConfig] = Field(min_length=1)
 
     @field_validator("models")

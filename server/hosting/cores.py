@@ -3,7 +3,7 @@
 import math
 import os
 import threading
-from collections import Counter, deque
+from collections import Counter, defaultdict, deque
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -53,7 +53,8 @@ class CoreBudget:
     def __init__(self, cores: int | None = None) -> None:
         self.cores = cores or usable_cores()
         self._changed = threading.Condition()
-        self._helpers: dict[object, int] = {}
+        # Two entries while a reload has an old and a new version of the model.
+        self._helpers: defaultdict[object, list[int]] = defaultdict(list)
         self._in_use: Counter[object] = Counter()
         self._waiting: deque[tuple[object, object]] = deque()
 
@@ -67,19 +68,20 @@ class CoreBudget:
         which is slower than having none. So models get helpers only while some are left.
         """
         with self._changed:
-            spare = self.cores - 1 - sum(self._helpers.values())
+            others = (held for other, held in self._helpers.items() if other != owner)
+            spare = self.cores - 1 - sum(map(sum, others))
             if threads is None:
                 count = replicas or math.ceil(self.cores / MAX_DEFAULT_THREADS)
                 threads = max(1, self.cores // count) if wide or replicas else 1
                 if count * (threads - 1) > spare:
                     threads = 1
             replicas = replicas or max(1, self.cores // threads)
-            self._helpers[owner] = replicas * (threads - 1)
+            self._helpers[owner].append(replicas * (threads - 1))
             return replicas, threads
 
     def release(self, owner: object) -> None:
         with self._changed:
-            self._helpers.pop(owner, None)
+            del self._helpers[owner][:1]
 
     @contextmanager
     def take(self, owner: object, threads: int) -> Iterator[None]:

@@ -5,17 +5,21 @@ import math
 import threading
 import time
 import weakref
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
 
 from ct2serve.batching.batcher import Batcher, Jobs
+from ct2serve.batching.scheduler import BatchPolicy
 from ct2serve.batching.statistics import Statistics
 from ct2serve.batching.ticket import POLL_S, Ticket
 from ct2serve.config.schema import ModelConfig
-from ct2serve.errors import InvalidRequest, ModelUnavailable, Overloaded
+from ct2serve.errors import InvalidRequest, ModelUnavailable, NoRoom, Overloaded
 from ct2serve.hosting.cores import CoreBudget
-from ct2serve.hosting.devices import choose_devices, explain_failure
+from ct2serve.hosting.devices import Placement, choose_devices, explain_failure
+from ct2serve.hosting.footprint import Footprint
 from ct2serve.hosting.interfaces import Description, Loader, Model
+from ct2serve.hosting.memory import MemoryBudget
 from ct2serve.hosting.replicas import Replicas
 from ct2serve.hosting.weights import return_freed_memory
 
@@ -41,6 +45,10 @@ class Host:
 
     loader: Loader
     cores: CoreBudget = field(default_factory=CoreBudget)
+    memory: MemoryBudget = field(default_factory=MemoryBudget)
+    estimate: Callable[[ModelConfig, Sequence[Placement], BatchPolicy], Footprint] = (
+        lambda config, placements, policy: Footprint(0, 0, 0, 0)
+    )
 
 
 class HostedModel:
@@ -75,6 +83,8 @@ class HostedModel:
         self._stays = 0
         self._retry_at = 0.0
         self._retry_s = FIRST_RETRY_S
+        self._failure: type[ModelUnavailable] = ModelUnavailable
+        self._retired = False
         self._closed = False
 
     @property
@@ -87,6 +97,14 @@ class HostedModel:
     def queue_depth(self) -> int:
         batcher = self._batcher
         return batcher.depth if batcher else 0
+
+    @property
+    def memory(self) -> tuple[int, int]:
+        return self._host.memory.held_by(self)
+
+    @property
+    def prefers_parking(self) -> bool:
+        return self.config.on_idle == "to_cpu" and not self._retired
 
     def admit(self, ticket: Ticket) -> None:
         """Takes one of the model's places for a request, or refuses it. `leave` gives it back."""
@@ -136,14 +154,27 @@ class HostedModel:
             self._changed.wait_for(lambda: self.state not in (State.LOADING, State.DRAINING))
             if to_cpu and self.device == "cpu":
                 return
+            stay = self._stays
+            self.evict(to_cpu=to_cpu)
+            self._changed.wait_for(lambda: self._stays != stay or not self._leaving_for)
+
+    def evict(self, *, to_cpu: bool) -> None:
+        """Starts to unload or park, without waiting."""
+        with self._changed:
             if self.state is State.READY or (self.state is State.PARKED and not to_cpu):
-                stay = self._stays
                 if self._leaving_for is not State.UNLOADED:
                     self._leaving_for = State.PARKED if to_cpu else State.UNLOADED
                 if self.state is State.PARKED:
                     self._start_keeper(State.DRAINING)
                 self._changed.notify_all()
-                self._changed.wait_for(lambda: self._stays != stay)
+
+    def retire(self) -> None:
+        """Leaves memory whenever it is unused. A request from before a reload may still use it."""
+        with self._changed:
+            self._retired = True
+            if self.state is State.PARKED:
+                self.evict(to_cpu=False)
+            self._changed.notify_all()
 
     def close(self) -> None:
         """Answers the queued jobs, refuses further ones and frees the memory."""
@@ -178,7 +209,7 @@ class HostedModel:
                 if self.state is State.FAILED and (
                     self._stays != stay or time.monotonic() < self._retry_at
                 ):
-                    raise ModelUnavailable(f"Model '{self.name}' cannot load: {self.error}")
+                    raise self._failure(f"Model '{self.name}' cannot load: {self.error}")
                 if self.state in (State.UNLOADED, State.PARKED, State.FAILED):
                     self._start_keeper(State.LOADING)
                 waited = True
@@ -204,12 +235,14 @@ class HostedModel:
                 self._replicas.park()
         except BaseException as error:  # A hook's module may even call exit().
             outcome, self.error = State.FAILED, explain_failure(error)
+            self._failure = NoRoom if isinstance(error, NoRoom) else ModelUnavailable
             log.error("Model '%s' cannot load: %s", self.name, self.error)
             log.debug("The failure in full:", exc_info=True)
         if outcome is not State.PARKED and self._replicas:
             self._replicas.free()
             self._replicas = None
         return_freed_memory()
+        self._host.memory.release(self, parked=outcome is State.PARKED)
         with self._changed:
             if outcome is State.FAILED:
                 self._retry_at = time.monotonic() + self._retry_s
@@ -230,12 +263,15 @@ class HostedModel:
             with self._changed:
                 if self._closed:
                     raise ModelUnavailable("The server is stopping.")
-                self._replicas = Replicas(model, config, self._host.cores)
-        replicas = self._replicas
-        replicas.load()
+                self._replicas = Replicas(self.name, model, config, self._host.cores)
+        replicas, memory = self._replicas, self._host.memory
+        footprint = self._host.estimate(self.config, replicas.placements, replicas.policy)
+        with memory.loading(self, footprint, replicas.gpus):
+            replicas.load()
+        policy = memory.fit_batches(replicas.policy, footprint)
         with self._changed:
             self._opened = weakref.ref(replicas.model)
-            self._batcher = replicas.start_batcher(self.statistics)
+            self._batcher = replicas.start_batcher(policy, self.statistics)
             self.batch_shape = (self._batcher.policy.full_size, self._batcher.replica_count)
             self.state, self.error, self.has_loaded = State.READY, None, True
             self._retry_s, self.last_used = FIRST_RETRY_S, time.monotonic()
@@ -250,7 +286,7 @@ class HostedModel:
             while self._awaiting_load or not (self._leaving_for or self._idle_time_left() <= 0):
                 left = math.inf if self._awaiting_load else self._idle_time_left()
                 self._changed.wait(min(left, 3600))
-            on_idle = State.PARKED if self.config.on_idle == "to_cpu" else State.UNLOADED
+            on_idle = State.PARKED if self.prefers_parking else State.UNLOADED
             outcome, batcher = self._leaving_for or on_idle, self._batcher
             self.state = State.DRAINING
         if batcher:
@@ -259,8 +295,8 @@ class HostedModel:
         return outcome
 
     def _idle_time_left(self) -> float:
-        timeout = self.config.idle_timeout
-        nowhere_to_go = self.config.on_idle == "to_cpu" and self.device == "cpu"
+        timeout = 0 if self._retired else self.config.idle_timeout
+        nowhere_to_go = self.prefers_parking and self.device == "cpu"
         if timeout is None or self.requests or nowhere_to_go:
             return math.inf
         return self.last_used + timeout - time.monotonic()

@@ -18,6 +18,8 @@ class Description:
     languages: dict[str, list[str]] = field(default_factory=dict)
     # False while the files are yet to be fetched, and the rest is a guess from their name.
     on_disk: bool = True
+    # Differs once the model's files have changed.
+    version: object = None
 
 
 class Engine(Runner, Protocol):

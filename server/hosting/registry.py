@@ -1,7 +1,7 @@
 """All hosted models, by name, alias and id."""
 
-import logging
 import threading
+import weakref
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from itertools import count
@@ -10,8 +10,6 @@ from ct2serve.config.schema import ModelConfig
 from ct2serve.converters.manifest import Kind
 from ct2serve.errors import InvalidRequest, ModelUnavailable, NotFound, suggest
 from ct2serve.hosting.hosted import FIRST_RETRY_S, LONGEST_RETRY_S, Host, HostedModel, State
-
-log = logging.getLogger(__name__)
 
 MAX_CLONES = 64
 
@@ -22,7 +20,8 @@ class Registry:
         self._lock = threading.Lock()
         self._closed = threading.Event()
         self._first_tries: list[threading.Event] = []
-        self._clones = 0
+        self._clones: set[HostedModel] = set()
+        self._retired: weakref.WeakSet[HostedModel] = weakref.WeakSet()
         self._publish([HostedModel(name, config, host) for name, config in configs.items()])
 
     def __iter__(self) -> Iterator[HostedModel]:
@@ -49,20 +48,67 @@ class Registry:
     def add_clone(self, configure: Callable[[int], ModelConfig]) -> HostedModel:
         """Loads and adds a model under a free id. Nothing is left behind if that fails."""
         with self._lock:
-            if self._clones >= MAX_CLONES:
+            if len(self._clones) >= MAX_CLONES:
                 raise InvalidRequest(f"The limit of {MAX_CLONES} clones is reached.")
             number = next(number for number in count() if str(number) not in self._labels)
             clone = HostedModel(str(number), configure(number), self.host)
             self._publish([*self._models, clone])
-            self._clones += 1
+            self._clones.add(clone)
         try:
             clone.load()
         except ModelUnavailable:
             with self._lock:
                 self._publish([model for model in self if model is not clone])
-                self._clones -= 1
+                self._clones.discard(clone)
             raise
         return clone
+
+    def refresh(self, model: HostedModel) -> None:
+        """Replaces one model without a gap, if its files have changed."""
+        if model not in self._clones:
+            configs = {one.name: one.config for one in self if one not in self._clones}
+            self.replace(configs, only=model.name)
+
+    def replace(
+        self, configs: Mapping[str, ModelConfig], *, only: str | None = None
+    ) -> dict[str, list[str]]:
+        """Changes to `configs` without a gap, or raises and changes nothing. One call at a time."""
+        old = {model.name: model for model in self if model not in self._clones}
+        new = {name: HostedModel(name, config, self.host) for name, config in configs.items()}
+        kept = {
+            name: old[name]
+            for name in new
+            if name in old and (only not in (None, name) or _is_same(old[name], new[name]))
+        }
+        fresh = [model for name, model in new.items() if name not in kept]
+        try:
+            for model in fresh:
+                before = old.get(model.name)
+                if before:
+                    model.statistics = before.statistics
+                if model.config.load == "startup" or (before and before.state is State.READY):
+                    model.load()
+        except ModelUnavailable:
+            for model in fresh:
+                model.close()
+            raise
+        with self._lock:
+            for name, model in kept.items():
+                model.config = configs[name]
+            taken = {*configs, *(str(config.id) for config in configs.values())}
+            self._clones = {clone for clone in self._clones if clone.name not in taken}
+            before_all = self._models
+            self._publish([*(new | kept).values(), *(m for m in before_all if m in self._clones)])
+        gone = [model for model in before_all if model not in self._models]
+        for model in gone:
+            self._retired.add(model)
+            model.retire()
+        return {
+            "added": [model.name for model in fresh if model.name not in old],
+            "changed": [model.name for model in fresh if model.name in old],
+            "removed": [model.name for model in gone if model.name not in new],
+            "unchanged": list(kept),
+        }
 
     def start(self) -> None:
         """Begins to load the start-up models, side by side."""
@@ -88,7 +134,7 @@ class Registry:
 
     def close(self) -> None:
         self._closed.set()
-        for model in self:
+        for model in (*self, *self._retired):
             model.close()
 
     def _startup_models(self) -> list[HostedModel]:
@@ -112,3 +158,12 @@ class Registry:
         for model in models:
             labels |= {label.lower(): model for label in (model.name, *model.config.aliases)}
         self._models, self._labels = models, labels
+
+
+def _is_same(old: HostedModel, new: HostedModel) -> bool:
+    """Whether the running model can stay: only its labels differ, and its files do not."""
+    labels = {"id": None, "aliases": ()}
+    same_files = old.description.version == new.description.version
+    return same_files and old.config.model_copy(update=labels) == new.config.model_copy(
+        update=labels
+    )

@@ -42,13 +42,15 @@ def policy_for(batching: BatchingConfig, default: BatchPolicy) -> BatchPolicy:
 
 
 class Replicas:
-    def __init__(self, model: Model, config: ModelConfig, cores: CoreBudget) -> None:
+    def __init__(self, name: str, model: Model, config: ModelConfig, cores: CoreBudget) -> None:
+        self._name = name
         self.model = model
         self._cores = cores
         self._engines: list[Engine] = []
-        self.placements = place(config, cores, self, wide=model.prefers_wide_replicas)
+        self.placements = place(config, cores, name, wide=model.prefers_wide_replicas)
         self.device = self.placements[0].device
-        self._policy = policy_for(config.batching, model.default_policy(self.device))
+        self.gpus = tuple(one.index for one in self.placements if one.device == "cuda")
+        self.policy = policy_for(config.batching, model.default_policy(self.device))
 
     def __str__(self) -> str:
         first = self.placements[0]
@@ -73,9 +75,9 @@ class Replicas:
             _on_own_thread(engine.try_out)
         return_freed_memory()  # Quantizing at load frees more than it keeps.
 
-    def start_batcher(self, statistics: Statistics) -> Batcher:
+    def start_batcher(self, policy: BatchPolicy, statistics: Statistics) -> Batcher:
         runners = [engine for engine in self._engines for _ in range(self.placements[0].replicas)]
-        return Batcher(runners, self._policy, statistics, self._take_cores)
+        return Batcher(runners, policy, statistics, self._take_cores)
 
     def park(self) -> None:
         for engine in self._engines:
@@ -83,12 +85,13 @@ class Replicas:
 
     def free(self) -> None:
         self._engines.clear()
-        self._cores.release(self)
+        if self.device == "cpu":
+            self._cores.release(self._name)
 
     def _take_cores(self) -> AbstractContextManager[None]:
         if self.device != "cpu":
             return nullcontext()
-        return self._cores.take(self, self.placements[0].threads)
+        return self._cores.take(self._name, self.placements[0].threads)
 
 
 def _on_own_thread(call: Callable[..., Outcome], *arguments: object) -> Outcome:

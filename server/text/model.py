@@ -94,7 +94,8 @@ class TextModel:
         return hypothesis.tokens[len(frame.target_prefix) :]
 
     def text_of(self, hypothesis: Hypothesis, frame: Frame) -> str:
-        return self.target_tokenizer.decode(self.tokens_of(hypothesis, frame))
+        tokens = self.family.text_tokens(self.tokens_of(hypothesis, frame))
+        return self.target_tokenizer.decode(tokens)
 
     def default_policy(self, device: str) -> BatchPolicy:
         return BatchPolicy(64, 16384) if device == "cpu" else BatchPolicy(128, 32768)

@@ -80,7 +80,7 @@ def _prepare(
     uses_reference = model.opennmt is not None and model.opennmt.opt.tgt_file_prefix
     segments, jobs = [], []
     for index, segment in enumerate(item["seg"]):
-        tokens = model.source_tokenizer.encode(segment)
+        tokens = model.family.encode_as_given(segment)
         segments.append(tokens)
         if not tokens:
             continue

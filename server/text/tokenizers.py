@@ -45,7 +45,9 @@ class SentencePieceTokenizer:
         return list(self.library.encode(text, out_type=str))
 
     def decode(self, tokens: list[str]) -> str:
-        return str(self.library.decode_pieces(tokens)) if tokens else ""
+        # With a shared vocabulary the model can write pieces that only the source side knows.
+        text = str(self.library.decode_pieces(tokens)) if tokens else ""
+        return text.replace("▁", " ").lstrip(" ") if "▁" in text else text
 
 
 class HuggingFaceTokenizer:
