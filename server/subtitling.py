@@ -17,6 +17,9 @@ from ct2serve.text.pipeline import TextOptions, translate_cues
 from ct2serve.text.routing import router_for
 from ct2serve.text.writing import is_spaceless
 
+# A recording in a language that no model reads is refused by then, and not after hours of work.
+_WINDOWS_TO_KNOW_LANGUAGE = 4
+
 
 def transcribe_into(
     registry: Registry, audio: Audio, options: SpeechOptions, target: str | None, ticket: Ticket
@@ -34,9 +37,12 @@ def transcribe_into(
         if not target:
             yield from parts
             return
-        heard = []
+        heard, spoken = [], 0
         for part in parts:
             heard.append(part)
+            spoken += bool(part.segments)
+            if spoken == _WINDOWS_TO_KNOW_LANGUAGE:
+                _check_route(registry, _written_language(part), target, ticket)
             yield replace(part, segments=(), warnings=())
     yield _translate(registry, Transcript.join(heard), target, ticket)
 
@@ -44,18 +50,26 @@ def transcribe_into(
 def _plan(registry: Registry, options: SpeechOptions, target: str, ticket: Ticket) -> SpeechOptions:
     """Refuses a target that cannot be reached, before any audio is transcribed."""
     source = "en" if options.task == "translate" else options.language
-    if not _is_same(source, target):
-        try:
-            router_for(registry).route(source, target, ticket)
-        except InvalidRequest:
-            if not _is_same("en", target):
-                raise
-            options = options.updated(task="translate")  # Whisper itself writes English.
+    try:
+        _check_route(registry, source, target, ticket)
+    except InvalidRequest:
+        if not _is_same("en", target):
+            raise
+        options = options.updated(task="translate")  # Whisper itself writes English.
     return options.updated(timestamps="word")
 
 
+def _check_route(registry: Registry, source: str | None, target: str, ticket: Ticket) -> None:
+    if not _is_same(source, target):
+        router_for(registry).route(source, target, ticket)
+
+
+def _written_language(transcript: Transcript) -> str | None:
+    return "en" if transcript.task == "translate" else transcript.language
+
+
 def _translate(registry: Registry, heard: Transcript, target: str, ticket: Ticket) -> Transcript:
-    source = "en" if heard.task == "translate" else heard.language
+    source = _written_language(heard)
     if _is_same(source, target):
         return heard
     # A sentence runs on within its own channel.

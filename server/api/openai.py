@@ -11,6 +11,7 @@ from flask import Response, jsonify, request, stream_with_context
 from pydantic_core import to_json
 
 from ct2serve.api.gate import as_own_error
+from ct2serve.api.headers import with_warnings
 from ct2serve.api.protocol import Protocol, new_ticket, openai_error, service, upload_route
 from ct2serve.api.transcriptions import AudioRequest
 from ct2serve.config.validation import Settings, parse_request
@@ -21,9 +22,6 @@ from ct2serve.speech.transcript import Transcript
 
 # The names that clients hard-code, some with the date of a snapshot.
 FIXED_NAMES = re.compile(r"whisper-1|gpt-(4o-(mini-)?)?transcribe(-\d{4}-\d\d-\d\d)?", re.I)
-WARNING_HEADER = "X-Ct2serve-Warning"
-# Proxies refuse replies with more than 4 KiB of headers.
-MAX_WARNINGS_BYTES = 2048
 
 _LISTS = {"include", "keywords", "languages", "timestamp_granularities"}
 
@@ -87,9 +85,7 @@ def _answer(fields: dict[str, Any]) -> Response:
     if isinstance(body, dict):
         return jsonify(body)
     response = Response(body, mimetype="text/vtt" if response_format == "vtt" else "text/plain")
-    for line in _warning_lines([*asked.warnings, *transcript.warnings]):
-        response.headers.add(WARNING_HEADER, line)
-    return response
+    return with_warnings(response, [*asked.warnings, *transcript.warnings])
 
 
 def _read_form() -> dict[str, Any]:
@@ -151,15 +147,3 @@ def _events(asked: AudioRequest, parts: Iterable[Transcript]) -> Iterator[bytes]
 
 def _event(**fields: Any) -> bytes:
     return b"data: %s\n\n" % to_json(fields, inf_nan_mode="null")
-
-
-def _warning_lines(warnings: list[str]) -> Iterator[str]:
-    """Printable ASCII, as a header must be. The last line counts those that did not fit."""
-    size = 0
-    for index, warning in enumerate(warnings):
-        line = warning.encode("unicode_escape").decode()
-        size += len(f"{WARNING_HEADER}: {line}\r\n")
-        if size > MAX_WARNINGS_BYTES:
-            yield f"{len(warnings) - index} more; the JSON formats list all."
-            return
-        yield line

@@ -24,7 +24,7 @@ from ct2serve.api.protocol import (
     upload_route,
 )
 from ct2serve.config.validation import parse_request
-from ct2serve.errors import InvalidRequest, NotFound
+from ct2serve.errors import InvalidRequest, NoRoom, NotFound
 from ct2serve.hosting.hosted import HostedModel, State
 
 BINARY_TYPE = "application/vnd.sagemaker-triton.binary+json"
@@ -98,7 +98,10 @@ def load_model() -> Response:
         raise HttpError(f"'{asked.model_name}' is loaded already.", 409, "conflict")
     if len(handles.by_name) >= MAX_HANDLES:
         raise InvalidRequest(f"The limit of {MAX_HANDLES} loaded names is reached.")
-    model.load(new_ticket())
+    try:
+        model.load(new_ticket())
+    except NoRoom as error:
+        raise HttpError(str(error), 507, error.code) from None
     with handles.lock:
         handle = handles.by_name[asked.model_name] = Handle(model.name, asked.url)
     return jsonify(_describe(asked.model_name, handle))

@@ -14,7 +14,6 @@ from ct2serve.api.protocol import (
     Protocol,
     View,
     admin_route,
-    new_ticket,
     open_route,
     plain_error,
     read_json,
@@ -135,7 +134,7 @@ def load_model(name: str) -> Response:
     model = find_model(name)
     if parse_request(LoadRequest, read_json({})).parameters:
         raise InvalidRequest("A load takes no config or files: the server's configuration rules.")
-    model.load(new_ticket())
+    service().reload_model(model.name)
     return Response()
 
 

@@ -13,8 +13,12 @@ from ct2serve.hosting.hosted import HostedModel
 
 def infer(model: HostedModel, header_length: str | None, fields: Mapping[str, str]) -> Response:
     """A raw body has no parameters, so options may also be in the query string or in `fields`."""
+    # A full model refuses here, before the body is unpacked.
+    ticket = new_ticket()
+    model.admit(ticket)
+    model.leave(ticket)
     if not model.description.on_disk:
-        model.open(new_ticket())  # Only its files tell its kind for certain.
+        model.open(ticket)  # Only its files tell its kind for certain.
     is_speech = model.description.kind == "speech"
     with open_body("max_upload_size" if is_speech else "max_text_size") as body:
         asked = read_request(body, header_length)

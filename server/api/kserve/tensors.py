@@ -154,9 +154,8 @@ def write_reply(model_name: str, asked: InferRequest, outputs: Outputs) -> Respo
     data = b"".join(len(item).to_bytes(_PREFIX_BYTES, "little") + item for item in items)
     output["parameters"] = {"binary_data_size": len(data)}
     header = to_json(reply | {"outputs": [output]})
-    return Response(
-        header + data, mimetype="application/octet-stream", headers={LENGTH_HEADER: len(header)}
-    )
+    headers = {LENGTH_HEADER: str(len(header))}
+    return Response(header + data, mimetype="application/octet-stream", headers=headers)
 
 
 def _is_reserved(parameter: str) -> bool:
