@@ -58,6 +58,12 @@ def test_pickle_that_names_os_system_runs_nothing(container, tmp_path):
     assert cause in refusal(source, tmp_path)
 
 
+@pytest.mark.parametrize("nesting", [b"\x85" * 500_000, b"2\x86" * 100], ids=["deep", "doubling"])
+def test_key_that_cannot_be_hashed_in_time_or_stack_is_refused(nesting, tmp_path):
+    source = save_torch({Raw(b")" + nesting): 1}, tmp_path / "m.pt")
+    assert "nested too deeply" in refusal(source, tmp_path)
+
+
 def test_other_names_are_neither_imported_nor_called(tmp_path):
     call = Raw(b"cio\nopen\n(V%s\nVw\ntR" % bytes(tmp_path / "ran"))
     saved = read_torch(save_torch({"a": call, "b": Raw(b"cno.such\nClass\n)R")}, tmp_path / "m.pt"))

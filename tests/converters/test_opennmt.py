@@ -11,6 +11,7 @@ from ct2serve.converters import convert, source_files
 from ct2serve.converters.model_bin import read_contents
 from ct2serve.converters.options import QUANTIZATIONS
 from ct2serve.converters.weights import read_torch
+from ct2serve.errors import ConversionError
 from tests.converters.checkpoints import (
     FIXTURES,
     SMALL,
@@ -129,6 +130,11 @@ def test_quantized_model_scores_about_the_same(quantization, tmp_path):
 def test_rnn_is_refused_with_a_remedy(tmp_path):
     message = refusal(FIXTURES / "v2.3.0-lstm" / "model.pt", tmp_path)
     assert "RNN" in message and "train a Transformer" in message
+
+
+def test_rnn_is_known_without_converting():
+    with pytest.raises(ConversionError, match="RNN"):
+        source_files(FIXTURES / "v2.3.0-lstm" / "model.pt")
 
 
 def test_ensemble_is_refused(tmp_path):

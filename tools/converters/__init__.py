@@ -65,7 +65,7 @@ def convert(
 
 
 def source_files(source: Path) -> list[Path]:
-    """Every file whose change calls for a new conversion."""
+    """Every file whose change calls for a new conversion. Refuses what its options rule out."""
     with _one_line_errors(source):
         return _find_format(source).source_files(source)
 

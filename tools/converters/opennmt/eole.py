@@ -73,27 +73,21 @@ def matches(source: Path) -> bool:
 
 
 def source_files(source: Path) -> list[Path]:
-    transforms = _transforms(source, read_json(source / "config.json"))
+    config, _, _ = _open(source)
+    transforms = _transforms(source, config)
     return [source / "config.json", source / "vocab.json", *_shards(source), *transforms.files()]
 
 
 def write(source: Path, folder: Path, options: Options) -> Manifest:
-    config = read_json(source / "config.json")
-    model = as_dict(config.get("model"))
-    architecture = model.get("architecture")
-    require_translation_transformer(
-        as_dict(model.get("encoder")).get("encoder_type", architecture),
-        as_dict(model.get("decoder")).get("decoder_type", architecture),
-        architecture == "transformer_lm" or model.get("encoder", {}) is None,
-    )
+    config, encoder, decoder = _open(source)
     words = read_json(source / "vocab.json")
     specials = {name: token for name, token in as_dict(words.get("specials")).items() if token}
     tensors = read_shards(_shards(source))
-    tie_embeddings(tensors, _ENCODER.embeddings, _DECODER.embeddings, model)
+    tie_embeddings(tensors, _ENCODER.embeddings, _DECODER.embeddings, config["model"])
     checkpoint = Checkpoint(
         source_format="eole",
-        encoder=_stack(model, "encoder"),
-        decoder=_stack(model, "decoder"),
+        encoder=encoder,
+        decoder=decoder,
         encoder_names=_ENCODER,
         decoder_names=_DECODER,
         vocabulary=parse(Vocabulary, words | specials, "vocab.json"),
@@ -104,6 +98,18 @@ def write(source: Path, folder: Path, options: Options) -> Manifest:
         if name.endswith(".layer_scalar") and checkpoint.tensors.take(name, 1)[0] != 1:
             raise ConversionError(f"its '{name}' is not 1, which CTranslate2 cannot follow")
     return write_checkpoint(checkpoint, _transforms(source, config), folder, options)
+
+
+def _open(source: Path) -> tuple[dict[str, Any], Stack, Stack]:
+    config = read_json(source / "config.json")
+    model = as_dict(config.get("model"))
+    architecture = model.get("architecture")
+    require_translation_transformer(
+        as_dict(model.get("encoder")).get("encoder_type", architecture),
+        as_dict(model.get("decoder")).get("decoder_type", architecture),
+        architecture == "transformer_lm" or model.get("encoder", {}) is None,
+    )
+    return config, _stack(model, "encoder"), _stack(model, "decoder")
 
 
 def _shards(source: Path) -> list[Path]:

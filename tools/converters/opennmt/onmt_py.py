@@ -77,12 +77,6 @@ def source_files(source: Path) -> list[Path]:
 
 def write(source: Path, folder: Path, options: Options) -> Manifest:
     saved, opt = _open(source)
-    require_translation_transformer(
-        opt.get("encoder_type"), opt.get("decoder_type"), opt.get("model_task") == "lm"
-    )
-    for option, values in _ALLOWED.items():
-        if opt.get(option, values[0]) not in values:
-            raise unsupported(option, opt[option])
     vocabulary = _vocabulary(saved["vocab"])
     checkpoint = Checkpoint(
         source_format="opennmt-py",
@@ -115,6 +109,12 @@ def _open(source: Path) -> tuple[dict[str, Any], dict[str, Any]]:
             f"{source} is not an OpenNMT-py checkpoint, since it lacks `opt` or `vocab`; "
             "for a Hugging Face or eole model, name its folder"
         )
+    require_translation_transformer(
+        opt.get("encoder_type"), opt.get("decoder_type"), opt.get("model_task") == "lm"
+    )
+    for option, values in _ALLOWED.items():
+        if opt.get(option, values[0]) not in values:
+            raise unsupported(option, opt[option])
     return saved, opt
 
 

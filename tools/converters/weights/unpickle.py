@@ -2,6 +2,7 @@
 
 import pickle
 from collections.abc import Callable, Iterable
+from operator import methodcaller
 from typing import Any
 
 from ct2serve.errors import ConversionError
@@ -10,6 +11,8 @@ from ct2serve.errors import ConversionError
 # names, and whoever holds such a file should be told.
 _HOSTILE_MODULES = {"os", "posix", "nt", "subprocess", "sys", "socket", "shutil", "runpy", "pty"}
 _HOSTILE_BUILTINS = {"eval", "exec", "execfile", "compile", "open", "__import__"}
+# Hashing a tuple recurses without a check, so one with far more tuples inside ends the process.
+_MAX_NESTED_TUPLES = 10_000
 
 
 class StandIn:
@@ -53,6 +56,20 @@ class RestrictedUnpickler(pickle._Unpickler):
         super().__init__(file, encoding="utf-8")
         self._functions = functions
         self._load_reference = load_reference
+        self._nested_tuples: dict[int, int] = {}
+
+    def _load_tuple(self: Any, opcode: int) -> None:
+        pickle._Unpickler.dispatch[opcode](self)
+        made = self.stack[-1]
+        inner = (self._nested_tuples.get(id(item), 0) for item in made if type(item) is tuple)
+        self._nested_tuples[id(made)] = count = 1 + sum(inner)
+        if count > _MAX_NESTED_TUPLES:
+            raise pickle.UnpicklingError("it is nested too deeply")
+
+    dispatch = pickle._Unpickler.dispatch | {
+        opcode: methodcaller("_load_tuple", opcode)
+        for opcode in pickle.TUPLE + pickle.TUPLE1 + pickle.TUPLE2 + pickle.TUPLE3
+    }
 
     def persistent_load(self, pid: Any) -> Any:
         return self._load_reference(pid)
