@@ -1,18 +1,19 @@
 """What a caller may ask of a speech model."""
 
 import os
-from typing import IO, TYPE_CHECKING, Any, Literal, Self, TypeAlias
+from typing import IO, TYPE_CHECKING, Annotated, Any, Literal, Self, TypeAlias
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
+from pydantic import Field, model_validator
 
-from ct2serve.errors import InvalidRequest, suggest
+from ct2serve.config.validation import OneOrMany, Settings, parse_request
+from ct2serve.errors import InvalidRequest
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
 
 # A file's content, its path, a seekable file, or float samples as (time,) or (time, channel).
 Audio: TypeAlias = "bytes | str | os.PathLike[str] | IO[bytes] | NDArray[Any]"
-Encoding = Literal["pcm_s16le", "pcm_f32le", "mulaw", "alaw"]
+Encoding = Literal["pcm_s16le", "pcm_f32le", "mulaw", "alaw", "gsm"]
 Task = Literal["transcribe", "translate"]
 Timestamps = Literal["none", "segment", "word"]
 
@@ -22,14 +23,14 @@ MAX_CHANNELS = 16
 MAX_BEAM_SIZE = 10
 
 
-class SpeechOptions(BaseModel):
+class SpeechOptions(Settings):
     """Build it with `parse`, which also takes the strings of a form or a query."""
 
-    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
-
+    # None: the first speech model of the configuration.
+    model: str | None = None
     # The spoken language. Without it, it is detected, among `languages` if those are given.
     language: str | None = None
-    languages: tuple[str, ...] = Field((), max_length=200)
+    languages: Annotated[OneOrMany[str], Field(max_length=200)] = ()
     # "translate" writes English, whatever is spoken.
     task: Task = "transcribe"
     # Spellings or style to follow.
@@ -52,21 +53,13 @@ class SpeechOptions(BaseModel):
     @classmethod
     def parse(cls, **values: Any) -> Self:
         """Checked options. A value of None means the default."""
-        for name in values.keys() - cls.model_fields.keys():
-            hint = suggest(name, cls.model_fields)
-            raise InvalidRequest(f"unknown option '{name[:40]}': {hint}", param=name[:40])
-        try:
-            return cls(**{name: value for name, value in values.items() if value is not None})
-        except ValidationError as error:
-            first = error.errors()[0]
-            name = str(first["loc"][0])
-            raise InvalidRequest(f"{name}: {first['msg']}", param=name) from None
+        return parse_request(cls, values)
 
     @model_validator(mode="after")
     def _headerless_audio_has_a_rate(self) -> Self:
         if self.encoding and not self.sample_rate:
             raise InvalidRequest(
-                f"{self.encoding} samples have no header, so give their sample_rate",
+                f"{self.encoding} samples have no header, so give their sample_rate.",
                 param="sample_rate",
             )
         return self

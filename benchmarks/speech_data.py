@@ -1,0 +1,58 @@
+"""The recordings of the speech benchmarks, and how their transcripts are scored."""
+
+import io
+import wave
+from dataclasses import dataclass
+from pathlib import Path
+
+import jiwer
+import numpy as np
+from whisper_normalizer.basic import BasicTextNormalizer
+from whisper_normalizer.english import EnglishTextNormalizer
+
+from ct2serve.speech.audio import SAMPLE_RATE, Recording, Samples, mix_down
+from ct2serve.speech.options import Audio, SpeechOptions
+
+SHORT_SECONDS = 8
+
+
+@dataclass(frozen=True)
+class Utterance:
+    path: Path
+    text: str
+    samples: Samples
+
+    @property
+    def seconds(self) -> float:
+        return len(self.samples) / SAMPLE_RATE
+
+
+def read_utterances(data: Path) -> list[Utterance]:
+    """DATA/speech holds NAME.flac files, and transcripts.tsv with each name and its words."""
+    lines = (data / "speech" / "transcripts.tsv").read_text(encoding="utf-8").splitlines()
+    rows = [line.split("\t") for line in lines]
+    paths = [data / "speech" / f"{name}.flac" for name, _ in rows]
+    return [Utterance(path, row[1], decode(path)) for path, row in zip(paths, rows, strict=True)]
+
+
+def decode(audio: Audio, **options: object) -> Samples:
+    blocks = Recording(audio, SpeechOptions.parse(**options)).blocks()
+    return np.concatenate([mix_down(block) for block in blocks])
+
+
+def to_wav(samples: Samples) -> bytes:
+    file = io.BytesIO()
+    with wave.open(file, "wb") as wav:
+        wav.setparams((1, 2, SAMPLE_RATE, 0, "NONE", ""))
+        wav.writeframes((samples.clip(-1, 1) * 32767).astype("<i2").tobytes())
+    return file.getvalue()
+
+
+def word_error_rate(references: list[str], transcripts: list[str]) -> float:
+    normalize = EnglishTextNormalizer()
+    return 100 * jiwer.wer([*map(normalize, references)], [*map(normalize, transcripts)])
+
+
+def character_error_rate(references: list[str], transcripts: list[str]) -> float:
+    normalize = BasicTextNormalizer()
+    return 100 * jiwer.cer([*map(normalize, references)], [*map(normalize, transcripts)])

@@ -1,0 +1,17 @@
+"""`ct2serve serve` with a Whisper engine that answers at once, so that only Python is measured."""
+
+from ct2serve.cli import main
+
+if __name__ == "__main__":
+    import os
+
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # As `main` would, but before the import.
+
+    from ct2serve.speech.model import SpeechModel
+    from tests.speech.fakes import ScriptedEngine
+
+    def create_engine(model: SpeechModel, placement: object) -> ScriptedEngine:
+        return ScriptedEngine(lambda clip, batch: None, model.vocabulary)
+
+    SpeechModel.create_engine = create_engine
+    main()

@@ -1,0 +1,60 @@
+"""A scripted engine behind the real decoding, voice detection, batching and pipeline."""
+
+from dataclasses import replace
+
+from ct2serve.config.schema import Config
+from ct2serve.converters.manifest import read_manifest
+from ct2serve.hosting.hosted import Host
+from ct2serve.loader import FolderLoader
+from ct2serve.service import Service
+from ct2serve.speech.engine import Decoded
+from ct2serve.speech.model import SpeechModel
+from tests.fakes import FakeEngine
+
+SENTENCE = "This is what the fake engine heard when it listened to that window."
+
+
+class ScriptedEngine(FakeEngine):
+    def __init__(self, hear, vocabulary):
+        self._hear = hear
+        self._vocabulary = vocabulary
+
+    def run(self, batch):
+        return [self._decode(clip, batch) for clip in batch.items]
+
+    def _decode(self, clip, batch):
+        fields = dict(self._hear(clip, batch) or {})
+        tokens = []
+        for part in fields.pop("says", [SENTENCE]):
+            if isinstance(part, str):
+                tokens += self._vocabulary.encode_prompt(part)
+            else:
+                tokens.append(self._vocabulary.no_timestamps + 1 + round(part * 50))
+        usual = Decoded(
+            tokens=tokens,
+            text=self._vocabulary.decode(tokens),
+            language=clip.languages[0],
+            language_probability=1.0,
+            temperature=batch.key.temperature,
+            avg_logprob=-0.2,
+            no_speech_prob=0.01,
+            unfinished=False,
+        )
+        return replace(usual, **fields)
+
+
+def scripted_service(hear=lambda clip, batch: None, **settings):
+    """`hear(clip, batch)` gives fields of a Decoded. `says` lists its texts and timestamps."""
+
+    class Model(SpeechModel):
+        def create_engine(self, placement):
+            return ScriptedEngine(hear, self.vocabulary)
+
+    class Loader(FolderLoader):
+        def open(self, config):
+            folder = self.fetch(config)
+            return Model(config, folder, read_manifest(folder))
+
+    entry = {"hub": "openai/whisper-tiny", "device": "cpu", "inter_threads": 1, "short_clips": True}
+    config = Config.model_validate({"models": {"whisper": entry | settings}})
+    return Service(config, host=Host(Loader()))

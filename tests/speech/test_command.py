@@ -1,0 +1,83 @@
+"""`ct2serve transcribe`."""
+
+import shutil
+
+import pytest
+from click.testing import CliRunner
+
+from ct2serve.cli import main
+from tests.servers import ct2serve, write_config
+from tests.speech.conftest import TINY
+from tests.speech.fakes import SENTENCE, scripted_service
+from tests.speech.recordings import FOLDER, encode, speech
+
+
+@pytest.fixture
+def run(tmp_path, monkeypatch):
+    """The command in this process and in an empty folder, with a scripted engine."""
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr("ct2serve.cli.transcribe.Service", lambda config: scripted_service())
+    monkeypatch.setattr("ct2serve.cli.transcribe.set_up_logging", lambda level: None)
+    return lambda *arguments: CliRunner().invoke(main, ["transcribe", *arguments])
+
+
+def put(folder, *names):
+    for name in names:
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        shutil.copy(FOLDER / "train.opus", folder / name)
+
+
+def test_subtitles_from_a_pipe(tmp_path):
+    config = write_config(tmp_path, {"models": {"whisper": TINY}})
+    m4a = encode(speech("letter"), "ipod", "aac")
+    result = ct2serve("transcribe", "-", "-c", config, "--format", "SRT", input=m4a, text=False)
+    assert result.returncode == 0, result.stderr
+    number, times, text, _ = result.stdout.decode().splitlines()
+    assert (number, times[:9], text) == ("1", "00:00:00,", "She wrote a long letter to her mother.")
+
+
+def test_one_file_goes_to_standard_output(run):
+    result = run(str(FOLDER / "train.opus"))
+    assert (result.exit_code, result.stdout, result.stderr) == (0, SENTENCE + "\n", "")
+
+
+def test_a_folder_is_mirrored_and_one_bad_file_stops_no_other(run, tmp_path):
+    put(tmp_path, "in/a.OPUS", "in/day 2/b.ogg", "in/day 2/b.wav", "in/._a.OPUS", "in/notes.doc")
+    (tmp_path / "in/bad.mp3").write_text("not audio")
+    result = run("in", "-o", "out")
+    written = [path for path in (tmp_path / "out").rglob("*") if path.is_file()]
+    assert sorted(path.relative_to(tmp_path).as_posix() for path in written) == [
+        "out/a.txt",
+        "out/day 2/b.ogg.txt",
+        "out/day 2/b.wav.txt",
+    ]
+    assert {path.read_text() for path in written} == {SENTENCE + "\n"}
+    assert result.exit_code == 1
+    for message in ("bad.mp3: The audio cannot be decoded", "1 of 4 file(s) failed", ".doc"):
+        assert message in result.stderr
+
+
+def test_a_transcript_is_replaced_only_by_force(run, tmp_path):
+    put(tmp_path, "a.opus")
+    (tmp_path / "a.txt").write_text("corrected")
+    assert "--force replaces it" in run(".").stderr
+    assert (tmp_path / "a.txt").read_text() == "corrected"
+    assert run(".", "--force").exit_code == 0
+    assert (tmp_path / "a.txt").read_text() == SENTENCE + "\n"
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["x/a.opus", "y/a.opus", "-o", "out"], "would both go to"),
+        (["x", "y", "-l", "klingon"], "does not know the language"),
+        (["x", "--encoding", "mulaw"], "give their sample_rate"),
+        (["x", "--encoding", "mulaw", "--sample-rate", "8000"], "has no file that ends in"),
+        (["x", "-"], "goes alone"),
+    ],
+)
+def test_a_mistake_is_said_once(run, tmp_path, arguments, message):
+    put(tmp_path, "x/a.opus", "y/a.opus")
+    result = run(*arguments)
+    assert result.exit_code != 0
+    assert result.stderr.count(message) == 1
