@@ -12,7 +12,7 @@ class MockHub(ThreadingHTTPServer):
         super().__init__(("127.0.0.1", 0), _Handler)
         self.url = f"http://127.0.0.1:{self.server_port}"
         self.models = {}
-        self.requests = 0
+        self.asked = set()
         self.downloads = []
         # How many more times the connection drops halfway through a file, by its name.
         self.cuts = {}
@@ -33,10 +33,12 @@ class MockHub(ThreadingHTTPServer):
 class _Handler(BaseHTTPRequestHandler):
     def do_GET(self):
         hub = self.server
-        hub.requests += 1
         listing = re.fullmatch(r"/api/models/([^/]+/[^/?]+)(?:/revision/([^?]+))?.*", self.path)
         found = listing or re.fullmatch(r"/([^/]+/[^/]+)/resolve/([^/]+)/(.+)", self.path)
-        if not found or (found[1], "main") not in hub.models:
+        if not found:
+            return self._start(404, b"", {})
+        hub.asked.add(found[1])
+        if (found[1], "main") not in hub.models:
             return self._start(404, b"", {"X-Error-Code": "RepoNotFound"})
         if (found[1], found[2] or "main") not in hub.models:
             return self._start(404, b"", {"X-Error-Code": "RevisionNotFound"})

@@ -8,6 +8,7 @@ from ct2serve.converters.manifest import MANIFEST_NAME, read_manifest
 from ct2serve.errors import ConversionError
 from ct2serve.hosting.store import Source, fetch, locate
 from tests.converters.huggingface.folders import FIXTURES, copy, edit_json, whisper
+from tests.servers import ct2serve
 
 MARIAN = Source(hub="acme/marian")
 
@@ -21,7 +22,7 @@ def test_a_name_is_downloaded_once_and_only_its_conversion_is_kept(hub, cache, t
     files = hub.publish("acme/marian", FIXTURES / "marian-multi", **unwanted)
     files["vocab.json"] += b" " * 2**21  # Only large files get a progress bar.
     assert locate(MARIAN, cache) is None
-    assert (cache.exists(), hub.requests) == (False, 0)
+    assert (cache.exists(), hub.asked) == (False, set())
 
     folder = fetch(MARIAN, cache)
     assert folder == cache / "v1" / "hub" / "acme--marian@main"
@@ -31,9 +32,9 @@ def test_a_name_is_downloaded_once_and_only_its_conversion_is_kept(hub, cache, t
     assert not list(tmp_path.rglob("*.safetensors"))
 
     moved = Path(shutil.move(cache, tmp_path / "elsewhere"))
-    before, hub.requests = everything_in(moved), 0
+    before, hub.asked = everything_in(moved), set()
     assert fetch(MARIAN, moved) == locate(MARIAN, moved) == moved / folder.relative_to(cache)
-    assert (everything_in(moved), hub.requests) == (before, 0)
+    assert (everything_in(moved), hub.asked) == (before, set())
 
 
 def test_each_revision_has_its_own_folder_and_shards_are_fetched(hub, cache):
@@ -52,6 +53,20 @@ def test_a_ready_folder_is_used_as_it_is_by_path_and_by_name(hub, cache, tmp_pat
     folder = fetch(Source(hub="acme/ready"), cache)
     assert sorted(os.listdir(folder)) == sorted(os.listdir(ready))  # noqa: PTH208
     assert read_manifest(folder) == read_manifest(ready)
+
+    (ready / "model.bin").unlink()
+    with pytest.raises(ConversionError, match=r"model\.bin is missing"):
+        read_manifest(fetch(Source(path=ready), cache))
+
+
+def test_the_command_converts_a_name_and_prints_an_entry(hub, tmp_path):
+    source = copy("nllb", tmp_path)
+    edit_json(source / "tokenizer_config.json", tokenizer_class=None)
+    hub.publish("acme/nllb", source)
+    done = ct2serve("convert", "acme/nllb", tmp_path / "out", cwd=tmp_path)
+    assert done.returncode == 0, done.stderr
+    assert f"path: {tmp_path / 'out'}" in done.stdout
+    assert read_manifest(tmp_path / "out").family == "nllb"
 
 
 def test_a_path_is_converted_again_only_when_its_content_changes(cache, tmp_path):

@@ -16,6 +16,13 @@ from ct2serve.converters.model_bin import Contents, read_contents
 from ct2serve.errors import ConversionError
 
 _TRANSLATION_SPECS = ("TransformerSpec", "TransformerBase", "TransformerBig")
+_TELLING_FILES = (
+    "model.bin",
+    "ct2serve.json",
+    "shared_vocabulary.json",
+    "target_vocabulary.json",
+    "vocabulary.json",
+)
 # The names under which each family's makers publish the SentencePiece models of the two sides.
 TOKENIZER_FILES = {
     "t5": ("spiece.model", "spiece.model"),
@@ -31,7 +38,7 @@ _T5_PAIRS = {"en": ["de", "fr", "ro"]}
 
 def is_ready(folder: Path) -> bool:
     """Whether the folder is meant for the engine as it is, be it complete or not."""
-    return (folder / "model.bin").is_file() or (folder / "ct2serve.json").is_file()
+    return any((folder / name).is_file() for name in _TELLING_FILES)
 
 
 def read_optional_json(path: Path) -> dict[str, Any]:

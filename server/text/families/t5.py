@@ -1,4 +1,4 @@
-"""T5 and Flan-T5 are told the task in words, and MADLAD by a token for the target."""
+"""T5 and Flan-T5 are told the task in words."""
 
 from ct2serve.languages import english_name
 from ct2serve.text.families.base import Family, Frame, Pair
@@ -7,14 +7,10 @@ from ct2serve.text.families.base import Family, Frame, Pair
 class T5(Family):
     needs_pair = True
     needs_source_end = True
+    markers = ("<pad>",)
 
     def frame(self, pair: Pair | None) -> Frame:
         if pair is None:
             return Frame()
         task = f"translate {english_name(pair.source)} to {english_name(pair.target)}:"
         return Frame(self.tokenizer.encode(task))
-
-
-class Madlad(T5):
-    def frame(self, pair: Pair | None) -> Frame:
-        return Frame(self.tokenizer.encode(f"<2{pair.target}>") if pair else [])

@@ -4,6 +4,7 @@ import random
 import ctranslate2
 import numpy as np
 import pytest
+from tokenizers import Tokenizer
 
 from ct2serve.converters import convert, source_files
 from ct2serve.converters.manifest import read_manifest
@@ -105,10 +106,30 @@ def test_every_shard_counts_as_a_source_file():
 
 def test_settings_saved_with_a_bom_and_crlf_give_the_same_model(tmp_path):
     source = copy("nllb", tmp_path)
+    (source / "sentencepiece.bpe.model").unlink()
     for path in source.glob("*.json"):
         path.write_bytes(b"\xef\xbb\xbf" + path.read_bytes().replace(b"\n", b"\r\n"))
     convert(source, tmp_path / "out")
     assert_matches_transformers("nllb", tmp_path / "out")
+    assert Tokenizer.from_file(str(tmp_path / "out" / "tokenizer.json")).token_to_id("</s>") == 2
+
+
+def test_marian_with_a_vocabulary_for_each_side(tmp_path):
+    """The same model, with its source tokens numbered backwards."""
+    source = copy("marian-multi", tmp_path)
+    ids = json.loads((source / "vocab.json").read_bytes())
+    (source / "target_vocab.json").write_text(json.dumps(ids))
+    edit_json(source / "vocab.json", **{token: len(ids) - 1 - i for token, i in ids.items()})
+    edit_json(source / "config.json", share_encoder_decoder_embeddings=False)
+    edit_json(source / "tokenizer_config.json", separate_vocabs=True)
+
+    def split(tensors):
+        table = tensors["model.decoder.embed_tokens.weight"] = tensors.pop("model.shared.weight")
+        tensors["model.encoder.embed_tokens.weight"] = table[::-1].copy()
+
+    edit_tensors(source, split)
+    convert(source, tmp_path / "out")
+    assert_matches_transformers("marian-multi", tmp_path / "out")
 
 
 FC1 = "model.encoder.layers.0.fc1.weight"

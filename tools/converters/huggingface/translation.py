@@ -8,7 +8,11 @@ from pydantic import BaseModel, PositiveInt
 
 from ct2serve.converters.files import read_json
 from ct2serve.converters.huggingface.checkpoint import Checkpoint
-from ct2serve.converters.huggingface.vocabulary import sentencepiece_pieces, token_at
+from ct2serve.converters.huggingface.vocabulary import (
+    copy_tokenizer_json,
+    sentencepiece_pieces,
+    token_at,
+)
 from ct2serve.converters.language_tokens import find_language_tokens
 from ct2serve.converters.manifest import Manifest, TokenizerSpec
 from ct2serve.converters.ready import TOKENIZER_FILES, find_languages, require_file
@@ -86,10 +90,9 @@ def finish(
 
 
 def _copy_tokenizer(path: Path, folder: Path, sentencepiece_name: str) -> TokenizerSpec:
-    if path.suffix == ".json":
-        kind, name = "huggingface", "tokenizer.json"
-    else:
-        kind, name = "sentencepiece", sentencepiece_name
-        sentencepiece_pieces(path)  # Refuses a damaged one now, and not at the first request.
-    shutil.copyfile(path, folder / name)
-    return TokenizerSpec(type=kind, model=name)
+    if path.suffix.lower() == ".json":
+        copy_tokenizer_json(path, folder)
+        return TokenizerSpec(type="huggingface", model="tokenizer.json")
+    sentencepiece_pieces(path)  # Refuses a damaged one now, and not at the first request.
+    shutil.copyfile(path, folder / sentencepiece_name)
+    return TokenizerSpec(type="sentencepiece", model=sentencepiece_name)

@@ -1,10 +1,12 @@
 """Token ids, from the several files in which Transformers keeps them."""
 
+import json
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
 from sentencepiece import SentencePieceProcessor
+from tokenizers import Tokenizer
 
 from ct2serve.converters.files import read_json, refuse_placeholder
 from ct2serve.converters.ready import read_optional_json
@@ -32,6 +34,16 @@ def from_tokenizer_json(path: Path) -> TokensById:
     except (LookupError, TypeError, AttributeError):
         raise ConversionError(f"{path} holds no vocabulary") from None
     return _by_id(pairs, path)
+
+
+def copy_tokenizer_json(path: Path, folder: Path) -> None:
+    """Rewritten as plain UTF-8, which is all that the tokenizers library reads."""
+    text = json.dumps(read_json(path), ensure_ascii=False)
+    try:
+        Tokenizer.from_str(text)
+    except Exception as error:  # The library raises nothing narrower.
+        raise ConversionError(f"{path} is not a usable tokenizer: {error}") from None
+    (folder / "tokenizer.json").write_text(text, "utf-8")
 
 
 def from_vocab_json(path: Path) -> TokensById:

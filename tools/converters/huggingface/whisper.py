@@ -2,11 +2,11 @@
 
 import json
 import logging
-import shutil
 from pathlib import Path
 from typing import Any
 
 from ctranslate2.specs import WhisperSpec
+from tokenizers import Tokenizer, decoders, models, pre_tokenizers
 
 from ct2serve.converters.huggingface import layers, vocabulary
 from ct2serve.converters.huggingface.checkpoint import Checkpoint
@@ -45,7 +45,7 @@ def write(checkpoint: Checkpoint, folder: Path) -> Manifest:
         raise ConversionError(
             "a Whisper model takes its tokenizer from its folder, not --tokenizer"
         )
-    _write_tokenizer(checkpoint.folder, folder / "tokenizer.json")
+    _write_tokenizer(checkpoint.folder, folder)
     spec = WhisperSpec(
         settings.encoder_layers,
         settings.encoder_attention_heads,
@@ -83,22 +83,20 @@ def _set_weights(spec: Any, checkpoint: Checkpoint, settings: _Settings) -> None
     spec.decoder.projection.weight = checkpoint.token_table(names[::-1][:kept], *table.shape)
 
 
-def _write_tokenizer(source: Path, destination: Path) -> None:
+def _write_tokenizer(source: Path, folder: Path) -> None:
     """Copies `tokenizer.json`, or builds it from the older files that fine-tunes often have."""
     if (source / "tokenizer.json").is_file() or not (source / "vocab.json").is_file():
         require_file(source, "tokenizer.json")
-        vocabulary.from_tokenizer_json(source / "tokenizer.json")  # Names the source if damaged.
-        shutil.copyfile(source / "tokenizer.json", destination)
+        vocabulary.copy_tokenizer_json(source / "tokenizer.json", folder)
         return
-    from tokenizers import Tokenizer, decoders, models, pre_tokenizers
-
     require_file(source, "merges.txt")
     tokens = vocabulary.from_vocab_json(source / "vocab.json")
     added = vocabulary.added_tokens(source)
     ids = {token: index for index, token in (tokens | added).items()}
     try:
         lines = (source / "merges.txt").read_text("utf-8-sig").splitlines()
-        merges = [tuple(line.split()) for line in lines if line.strip() and line[:8] != "#version"]
+        pairs = [line.split() for line in lines if line.strip() and line[:8] != "#version"]
+        merges = [(left, right) for left, right in pairs]
         tokenizer = Tokenizer(models.BPE(ids, merges))
     except Exception as error:  # The library raises nothing narrower.
         raise ConversionError(f"{source / 'merges.txt'} does not fit vocab.json: {error}") from None
@@ -107,7 +105,7 @@ def _write_tokenizer(source: Path, destination: Path) -> None:
     tokenizer.add_special_tokens(
         [token for token in ids if token[:2] == "<|" and token[-2:] == "|>"]
     )
-    destination.write_text(tokenizer.to_str(), "utf-8")
+    (folder / "tokenizer.json").write_text(tokenizer.to_str(), "utf-8")
 
 
 def _words(tokenizer: Path, rows: int, settings: _Settings) -> list[str]:
