@@ -23,12 +23,17 @@ _SPELLINGS = {
     "fuv": "ff",
     "pbt": "ps",
     "quy": "qu",
+    "pob": "pt-BR",
+    # NLLB has these beside the languages that they would otherwise be merged with.
+    "ajp": "ajp",
+    "prs": "prs",
 }
 _OTHER_NAMES = {
     "bengali": "bn",
     "castilian": "es",
     "chinese (simplified)": "zh",
     "chinese (traditional)": "zh-Hant",
+    "dari": "prs",
     "farsi": "fa",
     "mandarin": "zh",
     "myanmar": "my",

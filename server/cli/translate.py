@@ -78,7 +78,7 @@ def command(
 def _opened(path: Path | None, force: bool) -> Iterator[IO[bytes]]:
     """The file appears only when it is complete."""
     if path is None:
-        yield click.get_binary_stream("stdout")
+        yield sys.stdout.buffer
         return
     if path.exists() and not force:
         raise click.ClickException(f"{path} exists; --force replaces it.")

@@ -1,6 +1,7 @@
 """What can be seen to be wrong with a translation without knowing either language."""
 
 import re
+from collections import Counter
 from enum import Enum
 
 import regex
@@ -41,7 +42,7 @@ _NUMBER = re.compile(r"\d+")
 _SAID_TWICE = re.compile(r"(.+[.!?]) \1")
 _QUOTE = re.compile('["“”„«»]')
 _SINGLE_QUOTE = re.compile(r"(?<!\w)['‘’]|['‘’](?!\w)")
-_UNIT = re.compile(r"\d ?([kMGTPmµμn]?(?:Wh?|V|Ah?|Hz|Pa|J|N|B|bit|bps|[mgs]))\b")
+_UNIT = re.compile(r"(?<!\d)(\d++) ?([kMGTPmµμn]?(?:Wh?|V|Ah?|Hz|Pa|J|N|B|bit|bps|[mgs]))\b")
 _UNKNOWN_TOKENS = ("⁇", "<unk>", "\ufffd")
 
 
@@ -88,10 +89,11 @@ def tidied(source: str, target: str) -> str:
             target = target[:-1] + _like(source[-1], wide=target[-1] == "。")
         elif source[-1].isalnum() or not source[-1].isprintable():
             target = target[:-1].rstrip()
-    units = set(_UNIT.findall(source))
-    for unit in units:
-        if unit not in target and sum(other.lower() == unit.lower() for other in units) == 1:
-            target = re.sub(rf"(?i)(\d ?){unit}\b", rf"\g<1>{unit}", target)
+    if units := set(_UNIT.findall(source)):
+        spellings = Counter((number, unit.lower()) for number, unit in units)
+        for number, unit in units:
+            if spellings[number, unit.lower()] == 1:
+                target = re.sub(rf"(?i)(?<!\d)({number} ?){unit}\b", rf"\g<1>{unit}", target)
     return target
 
 

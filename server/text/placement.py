@@ -7,6 +7,7 @@ the phrase itself. Other marks keep their place relative to names, numbers and p
 
 from bisect import bisect_left, bisect_right
 from collections import Counter
+from collections.abc import Container, Sequence
 from dataclasses import dataclass, field
 from difflib import SequenceMatcher
 from itertools import accumulate
@@ -147,7 +148,7 @@ class _Placer:
         for node in parent.children:
             if node not in windows:
                 gaps = [gap for gap in range(low, high + 1) if gap not in enclosed]
-                low = self._best_gap(node, parent, gaps)
+                low = self._best_gap(node, parent, gaps, range(low, high + 1))
                 windows[node] = low, low
         return windows
 
@@ -159,9 +160,8 @@ class _Placer:
         previous, gap = parent.start, low
         for node in points:
             if node.start > previous:
-                first = min(gap + 1, high)
-                last = max(first, high - (len(stops) - bisect_left(stops, node.start)))
-                gap = self._best_gap(node, parent, list(range(first, last + 1)))
+                roomy = range(gap + 1, high + 1 - len(stops) + bisect_left(stops, node.start))
+                gap = self._best_gap(node, parent, range(gap, high + 1), roomy)
             windows[node], previous = (gap, gap), node.start
         limits, limit = [], (parent.end, high, 0)
         for node in reversed(parent.children):
@@ -218,20 +218,22 @@ class _Placer:
             _is_punctuation(self.tokens[end - 1]) and not _is_punctuation(source[-1])
         )
 
-    def _best_gap(self, node: _Node, parent: _Node, gaps: list[int]) -> int:
+    def _best_gap(
+        self, node: _Node, parent: _Node, gaps: Sequence[int], preferred: Container[int]
+    ) -> int:
         if node.start <= parent.start or node.start >= parent.end:
             return gaps[0] if node.start <= parent.start else gaps[-1]
         was_before, was_after = self.layout.tokens[node.start - 1 : node.start + 1]
 
-        def cost(gap: int) -> float:
+        def cost(gap: int) -> tuple[bool, bool, bool, float]:
+            distance = abs(gap - self.expected[node.start])
             if not 0 < gap < len(self.tokens):
-                return 2 * len(self.tokens)
+                return False, True, gap not in preferred, distance
             before, after = self.tokens[gap - 1 : gap + 1]
             free = self.spaces[gap] or (is_spaceless(before) and not _is_punctuation(after))
             fits = free or before == was_before or after == was_after
             pulled = _is_punctuation(was_before) and _is_punctuation(before) and bool(free)
-            distance = abs(gap - self.expected[node.start])
-            return distance + len(self.tokens) * (not fits) - _PUNCTUATION_PULL * pulled
+            return not fits, False, gap not in preferred, distance - _PUNCTUATION_PULL * pulled
 
         return min(gaps, key=cost)
 

@@ -7,7 +7,7 @@ from typing import Any
 from ct2serve.batching.ticket import Ticket
 from ct2serve.errors import InvalidRequest
 from ct2serve.hosting.registry import Registry
-from ct2serve.languages import english_name, language_of, normalize, script_of
+from ct2serve.languages import closest, english_name, language_of, normalize, script_of
 from ct2serve.text import detection
 from ct2serve.text.detection import Guess
 from ct2serve.text.passages import Document
@@ -74,7 +74,7 @@ def _detected(text: str, served: list[str], routes: dict[str, Route], usual: Rou
     if not has_letters(text):
         return Plan(usual, 0.0)
     guesses, overall = detection.rank(text, served)
-    usable = next((guess for guess in guesses if guess.language in routes), None)
+    usable = next((guess for guess in guesses if closest(guess.language, routes)), None)
     best = guesses[0] if guesses else overall
     if usable and (best is usable or not _is_sure(best, usable)):
         warnings = []
@@ -85,7 +85,8 @@ def _detected(text: str, served: list[str], routes: dict[str, Route], usual: Rou
                 f"The text looks like {english_name(overall.language)}, which no model reads; "
                 f"it was translated as {english_name(usable.language)}."
             ]
-        return Plan(routes[usable.language], usable.confidence, tuple(warnings))
+        route = routes[closest(usable.language, routes) or usable.language]
+        return Plan(route, usable.confidence, tuple(warnings))
     target = normalize(usual.target or "")
     if language_of(best.language) == language_of(target):
         return Plan(Route(best.language, best.language), best.confidence)

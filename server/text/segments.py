@@ -111,8 +111,11 @@ class Segmented:
 def segment(passage: Passage, language: str | None, glossaries: Sequence[Glossary]) -> Segmented:
     parts = protect(passage.parts, glossaries)
     text = "".join(map(flat, parts))
-    breaks = [match.end() for match in passage.breaks.finditer(text)] if passage.breaks else []
-    breaks = sorted([*breaks, *_symbols_that_end_sentences(parts, text)])
+    breaks = list(_symbols_that_end_sentences(parts, text))
+    if passage.breaks:
+        # An emoji reads as a space, but makes no wide gap with those around it.
+        layout = "".join(part if isinstance(part, str) else "x" * len(flat(part)) for part in parts)
+        breaks = sorted([*breaks, *(match.end() for match in passage.breaks.finditer(layout))])
     spans = list(islice(sentence_spans(text, language, breaks), MAX_SENTENCES + 1))
     if len(spans) > MAX_SENTENCES:
         raise TooLarge(f"A text may have {MAX_SENTENCES} sentences; send it in parts.")

@@ -7,6 +7,7 @@ from itertools import islice, pairwise
 import regex
 import sentencex
 
+from ct2serve.languages import language_of
 from ct2serve.text.writing import weight
 
 Span = tuple[int, int]
@@ -18,6 +19,8 @@ MAX_WEIGHT = 400
 # sentencex keeps a whole quotation together, and a model given several sentences drops some.
 _ENCLOSING = regex.compile(r"[\p{Ps}\p{Pe}\"“”«»‹›`]|(?<!\p{L})['‘’]|['‘’](?!\p{L})")
 _CLOSING = regex.compile(r"(?:[\p{Pe}\"”’'»›]|[“‘«‹](?![\p{L}\p{N}])|\s[»›](?![\p{L}\p{N}]))*+")
+# Its rules for other languages than English miss some initials and titles.
+_TITLE = regex.compile(r"(?<!\w)(?:\p{Lu}|Mme|Mlle|Mrs?|Dr|Prof|Sra?)\.$")
 _GOES_ON = regex.compile(r"\s*+[\p{Ll},;:.、，とっ]")
 _LEADING = re.compile(r"[\s\ufeff]*+(?:(?:[-*+•·#>–—]++|\d{1,3}\))\s++)*+")
 # Places to cut, the best first. Each match ends where the second half may begin.
@@ -34,7 +37,9 @@ def sentence_spans(text: str, language: str | None, breaks: list[int]) -> Iterat
     """Sentences of a length that models can take, less the whitespace and bullets around them."""
     for line_start, line_end in pairwise([0, *breaks, len(text)]):
         line = text[line_start:line_end]
-        for start, end in pairwise([0, *_sentence_ends(line, language or "en"), len(line)]):
+        for start, end in pairwise(
+            [0, *_sentence_ends(line, language_of(language or "en")), len(line)]
+        ):
             for first, last in _short_spans(line, *_trimmed(line, start, end)):
                 yield line_start + first, line_start + last
 
@@ -55,8 +60,10 @@ def _sentence_ends(line: str, language: str) -> Iterator[int]:
     # Lone surrogates are not UTF-8, which sentencex needs.
     bare = bare.encode(errors="replace").decode()
     last = 0
-    for found in sentencex.get_sentence_boundaries(language.partition("-")[0], bare)[:-1]:
+    for found in sentencex.get_sentence_boundaries(language, bare)[:-1]:
         stop = found["start_index"] + len(found["text"].rstrip())
+        if language != "en" and _TITLE.search(line, max(0, stop - 5), stop):
+            continue
         closing = _CLOSING.match(line, stop)
         end = closing.end() if closing else stop
         if end > last and not (end > stop and _GOES_ON.match(line, end)):  # "Go!" she said.

@@ -4,7 +4,7 @@ import re
 from collections.abc import Container, Iterator, Sequence
 from dataclasses import dataclass
 from html import escape, unescape
-from itertools import pairwise
+from itertools import pairwise, takewhile
 
 import regex
 
@@ -97,7 +97,8 @@ def _cues(text: str, is_vtt: bool) -> Iterator[_Cue]:
     for (number, timing), limit in zip(timings, limits, strict=False):
         body = lines[number + 1 : limit]
         if is_vtt:  # A blank line ends the cue. Notes, styles and the next cue's name follow.
-            body = body[: next((n for n, line in enumerate(body) if not line[1]), len(body))]
+            body = body[1:] if body and body[0][1].isspace() else body  # As YouTube writes them.
+            body = list(takewhile(lambda line: line[1].strip(), body))
         body = [line for line in body if line[1].strip()]
         if not is_vtt and body and limit < len(lines) and body[-1][1].strip("\ufeff \t").isdigit():
             body.pop()
@@ -119,7 +120,8 @@ class _Line:
         if self._escaped:
             texts = [escape(text, quote=False) for text in texts]
         pieces = (text + tag for text, tag in zip(texts, [*self.tags, ""], strict=True))
-        self.source = "".join(pieces).strip()
+        written = "".join(pieces).strip()
+        self.source = written and self.source.replace(self.source.strip(), written, 1)
 
     def _unescaped(self, text: str) -> str:
         return _ENTITY.sub(lambda entity: unescape(entity[0]), text) if self._escaped else text

@@ -1,0 +1,66 @@
+"""`ct2serve translate`."""
+
+import subprocess
+import sys
+
+import pytest
+from click.testing import CliRunner
+
+from ct2serve.cli import translate
+from tests.conftest import T5
+from tests.fakes import echo, fake_service, shout
+from tests.servers import write_config
+
+
+@pytest.fixture
+def invoke(monkeypatch):
+    def invoke(*arguments, input=None, engine=shout, models=None):
+        monkeypatch.setattr(translate, "Service", lambda _: fake_service(engine, models))
+        monkeypatch.setattr(translate, "set_up_logging", lambda level: None)
+        return CliRunner().invoke(translate.command, list(map(str, arguments)), input=input)
+
+    return invoke
+
+
+@pytest.mark.parametrize("block", [3, 2**15])
+def test_lines_keep_their_ends_wherever_the_input_is_divided(invoke, monkeypatch, block):
+    monkeypatch.setattr(translate, "_BLOCK_BYTES", block)
+    text = "\ufeffone café\r\n\r\n  two\rthree\nfour"
+    assert invoke(input=text.encode()).stdout_bytes == text.upper().encode()
+    assert invoke("--join-lines", input=b"a\nb\n\nc\n").stdout_bytes == b"A B\n\nC\n"
+
+
+def test_the_extension_or_a_flag_chooses_the_format(invoke, tmp_path):
+    (page := tmp_path / "page.html").write_text("<p>my cart</p>")
+    assert invoke(page, "--term", "cart=Korb").stdout == "<p>MY Korb</p>"
+    assert invoke("--format", "html", input="<p\n>hi</p>").stdout == "<p\n>HI</p>"
+
+
+def test_a_files_language_is_detected_once(invoke, tmp_path):
+    (file := tmp_path / "a.txt").write_text("Der Zug ist leider schon lange weg.\nMerci\n")
+    models = {code: {"languages": {code: ["en"]}} for code in ("fr", "de")}
+    result = invoke(file, "-t", "en", engine={"fr": echo, "de": shout}, models=models)
+    assert result.stdout.endswith("WEG.\nMERCI\n")
+
+
+def test_an_output_file_is_complete_and_replaced_only_on_request(invoke, tmp_path):
+    output = tmp_path / "out.txt"
+    assert invoke("-o", output, input="one").exit_code == 0
+    assert "--force" in invoke("-o", output, input="two").stderr
+    assert "Line 2" in str(invoke("-o", output, "--force", input=b"two\n\xe9").exception)
+    assert [(path.name, path.read_text()) for path in tmp_path.iterdir()] == [("out.txt", "ONE")]
+
+
+def test_warnings_name_their_line(invoke):
+    result = invoke(input="Hi\nThis stays the same.\n", engine=echo)
+    assert result.stderr.startswith("Line 2: ") and "copy" in result.stderr
+
+
+def test_a_line_is_answered_while_the_pipe_is_still_open(t5_folder, tmp_path):
+    config = write_config(tmp_path, {"models": {"t5": T5}})
+    command = [sys.executable, "-m", "ct2serve", "translate", "-c", str(config), "-t", "de"]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as process:
+        process.stdin.write(b"The house is small.\r\n")
+        process.stdin.flush()
+        assert process.stdout.readline() == b"Das Haus ist klein.\r\n"
+    assert process.returncode == 0

@@ -1,0 +1,105 @@
+import pytest
+
+from ct2serve.errors import TooLarge
+from tests.text.helpers import Recorder, phrasebook, translate_file
+
+GERMAN = {
+    "Switch the lamp off.": "Schalten Sie die Lampe aus.",
+    "the lamp": "die Lampe",
+    "lamp": "Lampe",
+    "Switch": "Schalter",
+    "I have bought a red car.": "Ich habe ein rotes Auto gekauft.",
+    "bought": "gekauft",
+    "red": "rot",
+    "It is 10 km away.": "Es sind bis dahin 10 km.",
+    "Yes, he came.": "Ja, er ist gekommen.",
+    "Good night": "Nacht",
+    "night": "Nacht",
+    "Open the window now.": "请立即打开窗户。",
+    "the window": "窗户",
+}
+
+
+@pytest.mark.parametrize(
+    ("page", "expected"),
+    [
+        ("<p>Switch <b>the lamp</b> off.</p>", "<p>Schalten Sie <b>die Lampe</b> aus.</p>"),
+        ("Switch<b> the lamp </b>off.", "Schalten Sie <b>die Lampe</b> aus."),
+        ("<i>Switch</i> the lamp off.", "<i>Schalten</i> Sie die Lampe aus."),
+        ("Switch <a>the <b>lamp</b></a> off.", "Schalten Sie <a>die <b>Lampe</b></a> aus."),
+        ("Switch the <b>l</b>amp off.", "Schalten Sie die <b>Lampe</b> aus."),
+        ("<b>Switch the lamp off.</b>", "<b>Schalten Sie die Lampe aus.</b>"),
+        (
+            "I have <u>bought</u> a <i>red</i> car.",
+            "Ich habe ein <i>rotes</i> Auto <u>gekauft</u>.",
+        ),
+        ("<p>Switch\n\tthe lamp\r\n\n\toff.</p>", "<p>Schalten Sie die Lampe aus.</p>"),
+        ("It is 10&nbsp;km away.", "Es sind bis dahin 10&nbsp;km."),
+        ("Yes,<sup>1</sup> he came.", "Ja,<sup>1</sup> er ist gekommen."),
+        ("Yes, <!-- x -->he came.", "Ja, <!-- x -->er ist gekommen."),
+        ("Open <b>the window</b> now.", "请立即打开<b>窗户</b>。"),
+    ],
+)
+def test_inline_tags_go_around_the_matching_words_of_a_whole_sentence(fake, page, expected):
+    result = fake(phrasebook(GERMAN)).translate(page, format="html")
+    assert (result.text, result.warnings) == (expected, [])
+
+
+def test_a_tag_with_no_words_left_is_kept_and_reported(fake):
+    result = fake(phrasebook(GERMAN)).translate("<b>Good</b> <i>night</i>", format="html")
+    assert "<b></b>" in result.text and "<i>Nacht</i>" in result.text
+    assert "markup" in result.warnings[0]
+
+
+@pytest.mark.parametrize(
+    "page",
+    [
+        "<!DOCTYPE html><!-- keep <b> --><P Class = 'a>b' title=\"x &amp; y\" hidden>«type»</P >",
+        "<p>«type» &lt;b&gt; &amp; «wait».</p>",
+        "<p>«it»&rsquo;«s» &#8220;«hot»&#x201D; &copy; &mine; «now»</p>",
+        "<title>«home»</title><style>p > a { b: c }</style><script>if (a<b) say('<p>hi')</script>",
+        '<p>«ask» <span translate="no">the <b>baker</b></span> «or run» <code>make all</code>.</p>',
+        "<div TRANSLATE=NO><p>stays</p><p translate=yes>«goes»</p>stays</div><p>«goes»</p>",
+        "<p class='x notranslate'>stays<p>«goes»<ul><li translate=no>stays<li>«goes»</ul>",
+        "<address>Old Road</address><p>«at» <time>noon</time></p><textarea>a <b>c</textarea>",
+        '<p>«see» <a href="/x">https://a.org/red-house</a> «or» @baker :sun:</p>',
+        "<pre>«one»\n  «two»</pre><p>«one»<br>«two» <img src=a.png alt=cat> «three»</p>",
+        "<b>«one». «two» <i>«three». «four»</i></b> «five»</u> <s>«six»",
+        '<svg viewBox="0 0 1 1"><path d="m0 0"/></svg><p>«water is» H<sub>2</sub>O</p>',
+    ],
+)
+def test_only_the_text_changes(shouting, page):
+    source = page.replace("«", "").replace("»", "")
+    pieces = page.replace("»", "«").split("«")
+    expected = "".join(text.upper() if n % 2 else text for n, text in enumerate(pieces))
+    assert shouting.translate(source, format="html").text == expected
+
+
+def test_what_a_model_or_a_glossary_writes_is_never_markup(fake):
+    service = fake(phrasebook({"Say X1X now": "<script> X1X & so"}))
+    result = service.translate("<p>Say hi now</p>", format="html", glossary={"hi": "<img>"})
+    assert result.text == "<p>&lt;script> &lt;img> &amp; so</p>"
+
+
+def test_blocks_and_menu_links_are_translated_apart(fake):
+    engine = Recorder()
+    page = "<h1>News</h1><td>Price</td><nav><a href=a>Home</a> | <a href=b>About us</a></nav>"
+    fake(engine).translate(page, format="html")
+    assert sorted(engine.seen) == ["About us", "Home", "News", "Price"]
+
+
+def test_a_page_in_another_charset_gets_entities(fake):
+    service = fake(phrasebook({"Door": "Tür"}))
+    for charset, expected in [(b"iso-8859-1", b"T&#252;r"), (b"UTF-8", "Tür".encode())]:
+        head = b'<meta charset="%s">' % charset
+        assert translate_file(service, "a.HTM", head + b"Door").text == head + expected
+
+
+def test_nesting_is_limited_but_unclosed_paragraphs_are_not_nesting(shouting):
+    assert shouting.translate("<p>a" * 300, format="html").text == "<p>A" * 300
+    deep = "go " + "<b>" * 250 + "on" + "</b>" * 250
+    assert shouting.translate(deep, format="html").text == deep.replace("go", "GO").replace(
+        "on", "ON"
+    )
+    with pytest.raises(TooLarge, match="256"):
+        shouting.translate("<div>" * 300, format="html")
