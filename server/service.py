@@ -18,6 +18,7 @@ from ct2serve.hosting.registry import Registry
 from ct2serve.loader import FolderLoader
 from ct2serve.speech.options import Audio, SpeechOptions
 from ct2serve.speech.transcript import Transcript
+from ct2serve.subtitling import transcribe_into
 from ct2serve.text import pipeline
 from ct2serve.text.pipeline import TextOptions, Translation
 
@@ -130,8 +131,9 @@ class Service:
         """Takes a path, a file, its bytes or float samples, and the options in docs/speech.md."""
         return Transcript.join(self.transcribe_stream(audio, **fields))
 
-    def transcribe_stream(self, audio: Audio, **fields: Any) -> Iterator[Transcript]:
+    def transcribe_stream(
+        self, audio: Audio, *, target: str | None = None, **fields: Any
+    ) -> Iterator[Transcript]:
         """The transcript in parts, each as soon as it is done. The last has the warnings."""
-        from ct2serve.speech.pipeline import transcribe  # Slow to import, and large.
-
-        return transcribe(self.registry, audio, SpeechOptions.parse(**fields), Ticket())
+        options = parse_request(SpeechOptions, fields)
+        return transcribe_into(self.registry, audio, options, target, Ticket())

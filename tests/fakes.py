@@ -1,14 +1,20 @@
 """Engines that need no weights, behind the real hosting, batching and text code."""
 
+import queue
+import threading
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+from ct2serve.batching.ticket import Ticket
 from ct2serve.config.schema import Config
 from ct2serve.converters.manifest import Manifest, TokenizerSpec
 from ct2serve.hosting.cores import CoreBudget
 from ct2serve.hosting.hosted import Host
 from ct2serve.hosting.interfaces import Description
+from ct2serve.hosting.session import open_session
 from ct2serve.service import Service
 from ct2serve.text.engine import Hypothesis
+from ct2serve.text.families.base import Frame
 from ct2serve.text.model import TextModel
 
 
@@ -70,10 +76,56 @@ def shout(tokens, batch):
     return [token.upper() for token in tokens]
 
 
-def fake_service(translate=shout, models=None, *, server=None, on_load=None, cores=1):
+def fake_service(translate=shout, models=None, *, server=None, on_load=None, cores=1, **host):
     """`models` is the YAML section without `hub`. `translate` may be a mapping by model name."""
     models = models or {"fake": {"languages": {"en": ["de"]}}}
     entries = {name: {"hub": f"fake/{name}", "device": "cpu"} | its for name, its in models.items()}
     config = Config.model_validate({"server": server, "models": entries})
     loader = FakeLoader(translate, on_load or (lambda name, placement: None))
-    return Service(config, host=Host(loader, CoreBudget(cores)))
+    return Service(config, host=Host(loader, CoreBudget(cores), **host))
+
+
+class Turnstile:
+    """A `translate` that holds each batch until the test lets it through, and records it."""
+
+    def __init__(self, translate=shout):
+        self._translate = translate
+        self._entered = queue.SimpleQueue()
+        self._passes = threading.Semaphore(0)
+        self._current = threading.local()
+        self.batches = []
+
+    def __call__(self, tokens, batch):
+        if getattr(self._current, "batch", None) is not batch:
+            self._current.batch = batch
+            texts = [" ".join(segment.source) for segment in batch.items]
+            self.batches.append(texts)
+            self._entered.put(texts)
+            assert self._passes.acquire(timeout=60)
+        return self._translate(tokens, batch)
+
+    def next_batch(self):
+        """Waits for a batch to start, and gives its texts."""
+        return self._entered.get(timeout=30)
+
+    def let_through(self, batches=1):
+        self._passes.release(batches)
+
+    def open(self):
+        self.let_through(100_000)
+
+
+def in_background(call, *arguments, **keywords):
+    pool = ThreadPoolExecutor(1)
+    try:
+        return pool.submit(call, *arguments, **keywords)
+    finally:
+        pool.shutdown(wait=False)
+
+
+def run_jobs(service, texts, model="fake", ticket=None):
+    """Through hosting and batching alone: one job per text, with no splitting and no checks."""
+    with open_session(service.registry.find(model), TextModel, ticket or Ticket()) as session:
+        opened = session.model
+        jobs = (opened.job(text.split(), Frame(), opened.decoding) for text in texts)
+        return [" ".join(ranked[0].tokens) for ranked in session.map(jobs)]

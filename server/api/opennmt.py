@@ -7,7 +7,6 @@ from collections import defaultdict
 from typing import Any
 
 from flask import Response, jsonify, request
-from pydantic import BaseModel
 
 from ct2serve.api.headers import with_warnings
 from ct2serve.api.protocol import (
@@ -21,7 +20,7 @@ from ct2serve.api.protocol import (
     with_status,
 )
 from ct2serve.config.opennmt import OpenNmtModelConfig, clone_config
-from ct2serve.config.validation import parse_request
+from ct2serve.config.validation import Settings, parse_request
 from ct2serve.errors import Ct2serveError, Forbidden, InvalidRequest, RateLimited, Unauthorized
 from ct2serve.hosting.hosted import HostedModel, State
 from ct2serve.hosting.session import open_session
@@ -44,7 +43,7 @@ def render_error(error: Ct2serveError) -> Response:
 routes = Protocol("opennmt", render_error, prefix=lambda: service().config.server.url_root)
 
 
-class CloneRequest(BaseModel):
+class CloneRequest(Settings):
     opt: dict[str, Any] | None = None
     timeout: float | None = None
 

@@ -187,6 +187,8 @@ def clone_config(
 ) -> ModelConfig:
     """The same files and hooks under another id, with `opt` on top of the original's."""
     given = read_opt(opt or {}).given()
+    if {"model", "models"} & given.get("others", {}).keys():
+        raise ConfigError("opt.models: a clone has the files of its original.")
     decoding = {ours: given[theirs] for theirs, ours in ALWAYS_OBEYED.items() if theirs in given}
     try:
         if isinstance(original, OpenNmtModelConfig):

@@ -1,5 +1,6 @@
 """One request's use of one model."""
 
+import sys
 import time
 from collections import deque
 from collections.abc import Iterable, Iterator
@@ -29,16 +30,23 @@ class Session(Generic[Opened]):
         self.model = model
         self.ticket = ticket
 
-    def map(self, jobs: Iterable[Job[Any, Result]], *, first: bool = False) -> Iterator[Result]:
+    def map(
+        self,
+        jobs: Iterable[Job[Any, Result]],
+        *,
+        first: bool = False,
+        max_pending: int = sys.maxsize,
+    ) -> Iterator[Result]:
         """Each job's result, in order. Jobs are drawn as there is room, so any number fits.
 
         `first` puts them ahead of the request's other waiting jobs, as a retry needs.
+        `max_pending` bounds the jobs that are drawn but not yet yielded, where each is large.
         """
         remaining = iter(jobs)
         pending: deque[Job[Any, Result]] = deque()
         try:
             while True:
-                self._top_up(pending, remaining, first)
+                self._top_up(pending, islice(remaining, max_pending - len(pending)), first)
                 if not pending:
                     return
                 self._await(pending[0])

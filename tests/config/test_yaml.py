@@ -1,0 +1,93 @@
+import pytest
+
+from ct2serve.config.files import PACKAGED, find_config, read_config
+from ct2serve.errors import ConfigError
+
+CLEAN = "server:\n  port: 8000\nmodels:\n  t5:\n    path: models/t5\n    device: cpu\n"
+
+
+@pytest.fixture
+def read(tmp_path):
+    def write_and_read(content):
+        path = tmp_path / "mine.yaml"
+        path.write_bytes(content.encode() if isinstance(content, str) else content)
+        return read_config(path)
+
+    return write_and_read
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "\ufeff" + CLEAN,
+        CLEAN.replace("\n", "\r\n"),
+        CLEAN.replace("\n", "\n\n"),
+        CLEAN.replace("cpu", "CPU"),
+        CLEAN.encode("utf-16"),
+        CLEAN + "    aliases:\n",
+        "# Überprüft, 确认\n" + CLEAN,
+    ],
+)
+def test_a_file_as_people_save_it_reads_like_a_clean_one(read, content):
+    assert read(content) == read(CLEAN)
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        (
+            CLEAN + "    idle_timout: 5\n",
+            r"mine\.yaml:7: models\.t5\.idle_timout: .*'idle_timeout'",
+        ),
+        (CLEAN + "    decoding: {beam: 2}\n", r"decoding\.beam: .*'beam_size'"),
+        (CLEAN + "    load: ondemand\n", r"models\.t5\.load: .*'on_demand'"),
+        (CLEAN.replace("server", "Server"), r":1: Server: .*'server'"),
+        (CLEAN + "    device: cuda\n", r":7: the key 'device' is repeated \(first on line 6\)"),
+        (CLEAN + "  t5:\n    path: x\n", "'t5' is repeated"),
+        (CLEAN + "    hub: a/b\n", "exactly one of 'hub' and 'path'"),
+        (CLEAN + "    inter_threads: 0\n", r"inter_threads: .*greater than or equal to 1"),
+        (CLEAN + "    inter_threads: true\n", r"inter_threads: .*integer"),
+        (CLEAN + "    decoding: {beam_size: 4, sampling_topk: 3}\n", "needs beam_size 1"),
+        (CLEAN + "  b: {path: x, aliases: [T5]}\n", "'t5' and 'b' share the name or alias"),
+        (CLEAN + "    id: 1\n  b: {path: x, id: 1}\n", "share the id"),
+        (CLEAN.replace("  port", "\tport"), ":2: .*spaces, not tabs"),
+        (CLEAN.replace("port: 8000", "api_keys: [{env: NOT_SET_ANYWHERE}]"), "is not set"),
+        ("models: [a]", "models: should be a mapping"),
+        ("", "is empty"),
+        ("a: " + "[" * 5000, "nested too deeply"),
+        ("a: !!python/object/apply:os.getcwd []", "could not determine a constructor"),
+        ("# caf\xe9\n".encode("latin-1") + CLEAN.encode(), "UTF-8"),
+    ],
+)
+def test_a_mistake_names_its_place_and_the_nearest_valid_name(read, content, message):
+    with pytest.raises(ConfigError, match=message):
+        read(content)
+
+
+def test_words_that_yaml_would_take_for_numbers_or_booleans_stay_words(read):
+    config = read(
+        "server: {api_keys: [0123]}\nmodels:\n  100: {hub: a/b, revision: 1.10, "
+        "languages: {no: en}}"
+    )
+    assert config.server.api_keys[0].secret == "0123"
+    assert (config.models["100"].revision, config.models["100"].languages) == (
+        "1.10",
+        {"no": ("en",)},
+    )
+
+
+def test_paths_start_at_the_file_and_ids_fill_the_gaps(read, tmp_path):
+    config = read(CLEAN + "    tokenizer: sp.model\n  b: {path: x, id: 0}\n  c: {path: x}\n")
+    assert config.models["t5"].path == tmp_path / "models" / "t5"
+    assert config.models["t5"].tokenizer.tgt.model == tmp_path / "sp.model"
+    assert [model.id for model in config.models.values()] == [1, 0, 2]
+
+
+@pytest.mark.parametrize("path", sorted(PACKAGED.glob("*.yaml")), ids=lambda path: path.stem)
+def test_packaged_configurations_are_valid_and_found_by_name(path):
+    assert read_config(find_config(path.stem)).models
+
+
+def test_a_misspelt_configuration_name_gets_a_suggestion():
+    with pytest.raises(ConfigError, match="'opus-mt'"):
+        find_config("opusmt")
