@@ -14,9 +14,8 @@ from ct2serve.hosting.devices import Placement
 LONG_SENTENCE_TOKENS = 80
 # The tokens that 30 s of quick speech make, with the prompt.
 WINDOW_TOKENS = 160
-# A window's samples and features. Up to five batches of them wait or run per replica.
+# A window's samples and features. Each replica runs one batch of them while the next waits.
 _WINDOW_BYTES = 3 * 2**20
-_WINDOWS_PER_BATCH_PLACE = 5
 # The number of heads is a value in the file, not a shape. Nearly all models have heads this wide.
 _HEAD_WIDTH = 64
 # Hash tables of short strings take this many times their file.
@@ -67,7 +66,7 @@ def estimate(
     numbers = size_of_batch(_Transformer(contents.shapes), policy, beam_size, placement.device)
     batches = placement.replicas * numbers * widths.other
     windows = is_speech * policy.full_size * placement.replicas * len(placements)
-    queued = windows * _WINDOWS_PER_BATCH_PLACE * _WINDOW_BYTES
+    queued = 2 * windows * _WINDOW_BYTES
     tables = _table_bytes(folder)
     if placement.device == "cpu":
         return Footprint(weights + tables, loading + tables, batches + queued, 0)
@@ -151,6 +150,7 @@ def _text_batch(model: _Transformer, policy: BatchPolicy, beam_size: int, device
 
 
 def _speech_batch(model: _Transformer, policy: BatchPolicy, beam_size: int, device: str) -> int:
-    positions, rows = model.shapes["encoder/position_encodings/encodings"][0], policy.full_size
+    positions = model.shapes["encoder/position_encodings/encodings"][0]
+    rows = max(1, min(policy.full_size, policy.max_cost // positions))
     encoding = model.encoding(1 if device == "cpu" else rows, positions)
     return encoding + model.decoding(rows, beam_size, positions, WINDOW_TOKENS)

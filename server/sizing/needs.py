@@ -1,0 +1,148 @@
+"""What one model needs and what stands in its way, found without loading its weights."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from ct2serve.config.opennmt import OpenNmtModelConfig
+from ct2serve.config.schema import ModelConfig
+from ct2serve.converters import source_files
+from ct2serve.converters.huggingface.hub import is_hub_name
+from ct2serve.converters.manifest import Kind, TokenizerSpec
+from ct2serve.errors import ConfigError, Ct2serveError, ModelUnavailable, one_line
+from ct2serve.hosting.cores import CoreBudget
+from ct2serve.hosting.devices import CUBLAS_CURE, Placement, gpu_count, load_cublas
+from ct2serve.hosting.footprint import Footprint
+from ct2serve.hosting.memory import MemoryBudget
+from ct2serve.hosting.replicas import place, policy_for
+from ct2serve.loader import FolderLoader
+from ct2serve.text.opennmt_hooks import Hooks
+from ct2serve.text.tokenizers import SpaceTokenizer, open_tokenizer
+
+
+@dataclass
+class Needs:
+    """The sizes are None while the model's files are missing, or have a problem."""
+
+    config: ModelConfig
+    kind: Kind
+    folder: Path | None = None
+    disk_bytes: int | None = None
+    footprint: Footprint | None = None
+    batch_size: int | None = None
+    placements: list[Placement] = field(default_factory=list)
+    # Each of these would keep the model from answering.
+    problems: list[str] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+
+    @property
+    def gpus(self) -> list[int]:
+        return [placement.index for placement in self.placements if placement.device != "cpu"]
+
+    @contextmanager
+    def step(self) -> Iterator[None]:
+        """Records a failure and goes on, so that one run shows every problem."""
+        try:
+            yield
+        except (Ct2serveError, OSError, ValueError, SystemExit) as error:
+            if one_line(error) not in self.problems:
+                self.problems.append(one_line(error))
+
+
+def find_needs(
+    config: ModelConfig,
+    loader: FolderLoader,
+    cores: CoreBudget,
+    memory: MemoryBudget,
+    *,
+    fetch: bool,
+) -> Needs:
+    """Takes its threads from `cores`, as loading it would."""
+    needs = Needs(config, loader.describe(config).kind)
+    model = None
+    with needs.step():
+        needs.folder = _find_folder(needs, loader, fetch)
+    _try_own_parts(needs)
+    if needs.folder:
+        with needs.step():
+            needs.kind = loader.describe(config).kind
+            files = (path for path in needs.folder.iterdir() if path.is_file())
+            needs.disk_bytes = sum(path.stat().st_size for path in files)
+            model = loader.open(config)
+    with needs.step():
+        needs.placements = _place(needs, cores, wide=model is None or model.prefers_wide_replicas)
+        _try_device(needs)
+    if model and needs.placements:
+        with needs.step():
+            policy = policy_for(config.batching, model.default_policy(needs.placements[0].device))
+            fitted = memory.fit_batches(policy, loader.footprint(config, needs.placements, policy))
+            needs.batch_size = fitted.full_size
+            needs.footprint = loader.footprint(config, needs.placements, fitted)
+            if fitted != policy:
+                needs.notes.append(f"server.memory_limit cuts its batches to {fitted.full_size}.")
+    with needs.step():
+        config.decoding.check_hypothesis_count()
+    return needs
+
+
+def _find_folder(needs: Needs, loader: FolderLoader, fetch: bool) -> Path | None:
+    config = needs.config
+    if isinstance(config, OpenNmtModelConfig) and config.refusal:
+        raise ConfigError(config.refusal)
+    if folder := loader.locate(config):
+        return folder
+    # A name that is none is refused before any download.
+    if fetch or (config.hub is not None and not is_hub_name(config.hub)):
+        return loader.fetch(config)
+    if config.path:
+        source_files(config.path)
+    undone = "converted" if config.path else "downloaded"
+    needs.notes.append(f"It is not {undone} yet. Only --fetch shows if that works, and its sizes.")
+    return None
+
+
+def _try_own_parts(needs: Needs) -> None:
+    """Tokenizers and hooks that the configuration names, which need none of the model's files."""
+    config = needs.config
+    for _, side in config.tokenizer or ():
+        with needs.step():
+            open_tokenizer(TokenizerSpec(**side.model_dump(mode="json")), Path())
+    if isinstance(config, OpenNmtModelConfig):
+        with needs.step():
+            Hooks(config, SpaceTokenizer(), SpaceTokenizer())
+
+
+def _place(needs: Needs, cores: CoreBudget, *, wide: bool) -> list[Placement]:
+    config = needs.config
+    if config.device != "cuda" or gpu_count():
+        return place(config, cores, object(), wide=wide)
+    counted = "" if config.device_index else " `device_index: all` is counted as one."
+    needs.notes.append(
+        "No GPU is visible here, so it will not load on this machine. It is sized for a GPU, whose "
+        f"driver, cuBLAS 12 and compute types remain to be checked there.{counted}"
+    )
+    shape = config.inter_threads or 1, config.intra_threads or 1
+    return [
+        Placement("cuda", index, *shape, config.compute_type)
+        for index in config.device_index or (0,)
+    ]
+
+
+def _try_device(needs: Needs) -> None:
+    import ctranslate2
+
+    wanted = needs.config.compute_type
+    if needs.gpus and not gpu_count():
+        if wanted == "int16":
+            raise ModelUnavailable("No GPU has compute_type int16; use int8 or float16.")
+        return
+    if needs.gpus and not load_cublas():
+        needs.problems.append(f"cuBLAS 12 is missing. {CUBLAS_CURE}")
+    for placement in needs.placements:
+        offered = ctranslate2.get_supported_compute_types(placement.device, placement.index)
+        if wanted not in {"default", "auto", *offered}:
+            device = f"GPU {placement.index}" if needs.gpus else "This CPU"
+            raise ModelUnavailable(
+                f"{device} lacks compute_type {wanted}; it has {', '.join(sorted(offered))}."
+            )

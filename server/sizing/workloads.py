@@ -1,0 +1,112 @@
+"""The requests with which a model is measured: the user's own samples, or built-in ones."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+from ct2serve.batching.ticket import Ticket
+from ct2serve.errors import InvalidRequest
+from ct2serve.hosting.registry import Registry
+from ct2serve.languages import closest
+from ct2serve.text import pipeline
+from ct2serve.text.formats.plain import MAX_FILE_BYTES, decoded
+
+# English. The recordings are synthetic, from Piper's public-domain LJ Speech voice.
+BUILT_IN = Path(__file__).with_name("static")
+# Further samples are not read. No measurement gets through this many.
+MAX_LINES = 4096
+MAX_CLIPS = 128
+CLIP_SECONDS = 30
+
+
+@dataclass(frozen=True)
+class Workload:
+    """Each sample is one request."""
+
+    samples: Sequence[Any]
+    answer: Callable[[Registry, Any, Ticket], str]
+    description: str
+    batch_sizes: tuple[int, ...]
+    default_p95_s: float
+
+
+def text_workload(
+    name: str,
+    languages: dict[str, list[str]],
+    files: Sequence[Path],
+    source: str | None,
+    target: str | None,
+) -> Workload:
+    if languages and not source:
+        source = closest("en", languages) or next(iter(languages))
+    if not files and source and not closest("en", [source]):
+        raise InvalidRequest(f"The built-in sample is English; give --sample, in '{source}'.")
+    targets = languages.get(closest(source or "", languages) or "", [])
+    target = target or closest("de", targets) or next(iter(targets), None)
+    options = pipeline.TextOptions(model=name, source=source, target=target)
+    lines = _read(files or [BUILT_IN / "sentences.txt"], _lines, MAX_LINES)
+
+    def answer(registry: Registry, line: str, ticket: Ticket) -> str:
+        (translation,) = pipeline.translate(registry, [line], options, ticket)
+        return translation.text
+
+    words = sum(len(line.split()) for line in lines) / len(lines)
+    origin = "of your lines" if files else "built-in English sentences"
+    pair = f", {source} to {target}" if source and target else ""
+    description = f"{len(lines)} {origin}, {words:.0f} words on average{pair}"
+    return Workload(lines, answer, description, (8, 32, 64, 128), default_p95_s=2)
+
+
+def speech_workload(name: str, files: Sequence[Path], language: str | None) -> Workload:
+    from ct2serve.speech.audio import SAMPLE_RATE
+    from ct2serve.speech.options import SpeechOptions
+    from ct2serve.speech.pipeline import transcribe
+    from ct2serve.speech.transcript import Transcript
+
+    clips = _read(files or sorted(BUILT_IN.glob("*.opus")), _clips, MAX_CLIPS)
+    options = SpeechOptions.parse(model=name, language=language, sample_rate=SAMPLE_RATE)
+
+    def answer(registry: Registry, clip: Any, ticket: Ticket) -> str:
+        return Transcript.join(transcribe(registry, clip, options, ticket)).text
+
+    seconds = sum(map(len, clips)) / len(clips) / SAMPLE_RATE
+    origin = "of your clips" if files else "built-in English clips"
+    description = f"{len(clips)} {origin}, {seconds:.1f} s on average"
+    return Workload(clips, answer, description, (1, 4, 8, 16, 32), default_p95_s=5)
+
+
+def _read(files: Sequence[Path], read: Callable[[Path], Iterator[Any]], most: int) -> list[Any]:
+    samples: list[Any] = []
+    for path in files:
+        try:
+            samples += islice(read(path), most - len(samples))
+        except (InvalidRequest, OSError) as error:
+            raise InvalidRequest(f"{path}: {getattr(error, 'strerror', error)}") from None
+    if not samples:
+        raise InvalidRequest(f"The sample {files[0]} is empty.")
+    return samples
+
+
+def _lines(path: Path) -> Iterator[str]:
+    with path.open("rb") as file:
+        text = decoded(file.read(MAX_FILE_BYTES + 1)).removeprefix("\ufeff")
+    return filter(None, map(str.strip, text.splitlines()))
+
+
+def _clips(path: Path) -> Iterator[Any]:
+    """A long recording counts as several requests, so that some end within the time."""
+    import numpy as np
+
+    from ct2serve.speech.audio import SAMPLE_RATE, Recording, mix_down
+    from ct2serve.speech.options import SpeechOptions
+
+    held, full = np.zeros(0, np.float32), CLIP_SECONDS * SAMPLE_RATE
+    for block in Recording(path, SpeechOptions()).blocks():
+        held = np.concatenate([held, mix_down(block)])
+        if len(held) >= full:
+            yield held[:full]
+            held = held[full:]
+    if len(held):
+        yield held

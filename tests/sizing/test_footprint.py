@@ -1,0 +1,43 @@
+from pathlib import Path
+
+import pytest
+
+from ct2serve.batching.scheduler import BatchPolicy
+from ct2serve.converters import convert
+from ct2serve.hosting.devices import Placement
+from ct2serve.hosting.footprint import estimate
+
+CHECKPOINT = Path(__file__).parents[1] / "fixtures" / "checkpoints" / "v3.5.1-default" / "model.pt"
+# t5-small's published number of parameters, in which its three tied embeddings count once.
+T5_PARAMETERS = 60_506_624
+POLICY = BatchPolicy(64, 16384)
+
+
+def footprint(folder, compute_type, device="cpu", replicas=1, policy=POLICY):
+    return estimate(folder, [Placement(device, 0, replicas, 1, compute_type)], policy)
+
+
+def test_weights_follow_the_compute_type(t5_folder):
+    wide, narrow = footprint(t5_folder, "float32"), footprint(t5_folder, "int8")
+    assert wide.ram_bytes - narrow.ram_bytes == pytest.approx(3 * T5_PARAMETERS, rel=0.01)
+    assert footprint(t5_folder, "default") == wide
+    assert narrow.load_peak_bytes > wide.load_peak_bytes == pytest.approx(wide.ram_bytes, rel=0.01)
+
+
+def test_replicas_share_the_weights_but_not_their_batches(t5_folder):
+    one, two = footprint(t5_folder, "int8"), footprint(t5_folder, "int8", replicas=2)
+    assert (two.ram_bytes, two.busy_bytes) == (one.ram_bytes, 2 * one.busy_bytes)
+    for smaller in (BatchPolicy(16, 16384), BatchPolicy(64, 1280), BatchPolicy(64, 16384, (16,))):
+        assert footprint(t5_folder, "int8", policy=smaller).busy_bytes == one.busy_bytes // 4
+
+
+def test_a_gpu_model_passes_through_host_memory(t5_folder):
+    found = footprint(t5_folder, "float16", "cuda")
+    assert found.ram_bytes < T5_PARAMETERS < found.gpu_bytes / 2
+    assert found.load_peak_bytes > 4 * T5_PARAMETERS
+
+
+@pytest.mark.parametrize(("saved", "loaded"), [("int8", "int8"), ("float16", "float32")])
+def test_the_default_type_is_the_files_own_where_the_cpu_has_it(tmp_path, saved, loaded):
+    convert(CHECKPOINT, tmp_path / "model", quantization=saved)
+    assert footprint(tmp_path / "model", "default") == footprint(tmp_path / "model", loaded)
