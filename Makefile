@@ -19,8 +19,8 @@ lint: .venv/has-lint
 	cd build/lint && ../../$(BIN)/mypy --config-file ../../pyproject.toml --cache-dir ../mypy -p ct2serve
 	cd build/lint && ../../$(BIN)/lint-imports --config ../../pyproject.toml --no-cache
 
-gpu: .venv/has-test
-	$(BIN)/python -m benchmarks.gpu
+gpu: .venv/has-test .venv/has-cuda
+	$(BIN)/python -m benchmarks.gpu $(ARGS)
 
 $(BIN)/python:
 	$(PYTHON) -c 'import sys; sys.exit("ct2serve needs Python 3.11 or newer: make PYTHON=python3.11" if sys.version_info < (3, 11) else 0)'

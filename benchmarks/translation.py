@@ -48,14 +48,12 @@ class Bench:
     model: Path
     sources: list[str]
     references: list[str]
-    device: str
-    compute_type: str
     peer: Path | None
     scale: float
 
     @contextmanager
     def ours(self, beam: int) -> Iterator[Contender]:
-        entry = {"path": str(self.model), "device": self.device, "compute_type": self.compute_type}
+        entry = {"path": str(self.model), "device": "cpu", "compute_type": "int8"}
         with start_ct2serve(
             {"models": {"t5": entry | {"decoding": {"beam_size": beam}}}}
         ) as server:
@@ -70,13 +68,13 @@ class Bench:
 
     @contextmanager
     def onmt_server(self, beam: int, threads: int) -> Iterator[Contender]:
-        engine = {"inter_threads": 1, "intra_threads": threads, "compute_type": self.compute_type}
+        engine = {"inter_threads": 1, "intra_threads": threads, "compute_type": "int8"}
         entry = {
             "model": self.model.name,
             "ct2_model": self.model.name,
             "load": True,
             "ct2_translator_args": engine,
-            "opt": {"beam_size": beam, "gpu": 0 if self.device == "cuda" else -1},
+            "opt": {"beam_size": beam},
             "tokenizer": {"type": "sentencepiece", "model": f"{self.model.name}/spiece.model"},
         }
         conf = self.model.parent / "conf.json"
@@ -92,9 +90,7 @@ class Bench:
 
     def best_peer(self, beam: int, stack: ExitStack) -> Contender:
         """It runs one request at a time, so only the threads of one replica can matter."""
-        counts = (
-            sorted({1, min(4, usable_cores()), usable_cores()}) if self.device == "cpu" else [1]
-        )
+        counts = sorted({1, min(4, usable_cores()), usable_cores()})
         peers = [stack.enter_context(self.onmt_server(beam, threads)) for threads in counts]
         loads = self.lone(dict(enumerate(peers)), self.sources[-2 * LONE_TURN :])
         print(f"beam {beam}, {PEER}:", {peers[n].setting: round(loads[n].rate, 2) for n in loads})
@@ -115,15 +111,14 @@ class Bench:
             engine = pool.submit(
                 ctranslate2.Translator,
                 str(self.model),
-                self.device,
-                compute_type=self.compute_type,
+                compute_type="int8",
                 inter_threads=replicas,
                 intra_threads=usable_cores() // replicas,
             ).result()
         tokens = tokenizer.encode([PREFIX + sentence for sentence in sentences], out_type=str)
         engine.translate_batch(tokens[:replicas], max_batch_size=1, max_decoding_length=2)
         started = time.perf_counter()
-        size = (64 if self.device == "cpu" else 512) // min(beam, 2)
+        size = 64 if beam == 1 else 32
         results = engine.translate_batch(
             tokens, beam_size=beam, max_batch_size=size, return_scores=True
         )
@@ -156,7 +151,7 @@ class Bench:
         self, contenders: dict[str, Contender], beam: int, sentences: list[str], callers: int
     ) -> tuple[dict[str, Load], dict[str, Any]]:
         """Medians of alternating runs. The slow peer runs once, in the middle of them."""
-        shapes = sorted({1, usable_cores()}) if self.device == "cpu" else [1]
+        shapes = sorted({1, usable_cores()})
         bare: dict[int, list[tuple[float, list[str]]]] = {replicas: [] for replicas in shapes}
         ours, loads = [], {}
         for repeat in range(REPEATS):
@@ -243,7 +238,7 @@ def main() -> None:
         config = model / "config.json"  # onmt_server adds no end token itself.
         config.write_text(json.dumps(json.loads(config.read_bytes()) | {"add_source_eos": True}))
         peer = arguments.onmt_server and arguments.onmt_server.absolute()
-        bench = Bench(model, sources, references, "cpu", "int8", peer, arguments.scale)
+        bench = Bench(model, sources, references, peer, arguments.scale)
         rows = [row for beam in arguments.beams for row in bench.measure(beam, arguments.callers)]
     print(f"\n{machine()}, CTranslate2 {ctranslate2.__version__}\n\n{markdown_table(rows)}")
     if arguments.plot:

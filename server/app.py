@@ -6,6 +6,7 @@ from pydantic_core import to_json
 
 from ct2serve.api import PROTOCOLS, opennmt
 from ct2serve.api.gate import Gate
+from ct2serve.hosting.weights import use_one_heap
 from ct2serve.service import Service
 
 
@@ -16,6 +17,7 @@ class _Json(DefaultJSONProvider):
 
 
 def create_app(service: Service) -> Flask:
+    use_one_heap()
     app = Flask("ct2serve", static_folder=None)
     app.json = _Json(app)
     app.url_map.merge_slashes = False

@@ -55,7 +55,8 @@ def limited_channel(max_body_bytes: int) -> type[HTTPChannel]:
         def _refuse(self, refusal: Ct2serveError) -> None:
             self.refusal, self.error = refusal, None
             self.completed, self.expect_continue, self.body_bytes_received = True, False, 0
-            self.headers["CONNECTION"] = "close"  # The rest of the body is no next request.
+            # The rest of the body is no next request.
+            self.headers = {**self.headers, "CONNECTION": "close"}
 
     class Channel(HTTPChannel):
         parser_class = Parser

@@ -1,12 +1,14 @@
 """waitress, set up so that it can batch, notices callers leaving, and drains."""
 
 import errno
+import logging
 import socket
 import sys
 import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from typing import Any
+from typing import Any, cast
 
 from flask import Flask
 from waitress.server import create_server
@@ -15,6 +17,8 @@ from ct2serve.api.gate import Gate
 from ct2serve.bodies import limited_channel
 from ct2serve.config.schema import ServerConfig
 from ct2serve.errors import ConfigError
+
+log = logging.getLogger(__name__)
 
 # Beyond server.max_requests: for the open routes, and to refuse the excess quickly.
 SPARE_THREADS = 16
@@ -51,23 +55,40 @@ def _raise_file_limit() -> int:
     return MAX_CONNECTIONS if soft == resource.RLIM_INFINITY else min(MAX_CONNECTIONS, soft // 2)
 
 
+class _Threads(ThreadPoolExecutor):
+    """Grows as needed. waitress's own pool starts every thread, and uses each stack in turn."""
+
+    def add_task(self, task: Any) -> None:
+        self.submit(self._service, task)
+
+    @staticmethod
+    def _service(task: Any) -> None:
+        try:
+            task.service()
+        except Exception:
+            log.exception("A connection failed outside the application.")
+
+
 class Listener:
     def __init__(self, app: Flask, sock: socket.socket, config: ServerConfig) -> None:
         self._gate: Gate = app.extensions["ct2serve.gate"]
         max_body_bytes = max(config.max_upload_size, config.max_text_size)
-        self._server: Any = create_server(
+        server: Any = create_server(
             app,
             sockets=[sock],
-            threads=config.max_requests + SPARE_THREADS,
+            _dispatcher=cast(Any, _Threads(config.max_requests + SPARE_THREADS, "request")),
             connection_limit=_raise_file_limit(),
             backlog=2048,
             asyncore_use_poll=True,
             channel_request_lookahead=1,  # Or a caller's leaving goes unnoticed.
             max_request_header_size=MAX_HEADER_BYTES,
             max_request_body_size=max_body_bytes + 1,
+            # X-Forwarded-Proto only shapes the download URL that its own sender gets back.
+            clear_untrusted_proxy_headers=False,
             ident="ct2serve",
         )
-        self._server.channel_class = limited_channel(max_body_bytes)
+        server.channel_class = limited_channel(max_body_bytes)
+        self._server = server
 
     def start(self) -> None:
         threading.Thread(target=self._server.run, name="listener", daemon=True).start()

@@ -30,5 +30,3 @@ def set_up_logging(style: str = "text", level: int = logging.INFO) -> None:
     logging.basicConfig(handlers=[handler], level=logging.WARNING, force=True)
     logging.captureWarnings(True)
     logging.getLogger("ct2serve").setLevel(level)
-    # Under load it warns once per request; the metrics tell the same.
-    logging.getLogger("waitress.queue").setLevel(logging.ERROR)

@@ -90,13 +90,9 @@ def run_server(folder, config, *flags, env=None, wait_for="Ready on"):
 @contextmanager
 def serve(service):
     """Serves a Service from this process, and closes it afterwards."""
-    settings = service.config.server
-    if "max_requests" not in settings.given():  # Fewer threads start sooner.
-        settings = settings.updated(max_requests=48)
-        service.config = service.config.model_copy(update={"server": settings})
     sock = bind("127.0.0.1", 0)
     app = create_app(service)
-    listener = Listener(app, sock, settings)
+    listener = Listener(app, sock, service.config.server)
     client = Client(f"http://127.0.0.1:{sock.getsockname()[1]}")
     client.service, client.listener, client.app = service, listener, app
     service.registry.start()
@@ -106,6 +102,6 @@ def serve(service):
     finally:
         service.close()
         waitress, closed = listener._server, threading.Event()
-        waitress.task_dispatcher.shutdown()
+        waitress.task_dispatcher.shutdown(wait=False)
         waitress.trigger.pull_trigger(lambda: (wasyncore.close_all(waitress._map), closed.set()))
         closed.wait(10)

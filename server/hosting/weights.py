@@ -8,6 +8,7 @@ from typing import Any
 from ct2serve.errors import EngineError
 
 _PARK_TRIES = 200
+_M_ARENA_MAX = -8
 
 
 class Ct2Weights:
@@ -31,5 +32,14 @@ class Ct2Weights:
 
 def return_freed_memory() -> None:
     """glibc keeps freed memory for the process unless it is told not to."""
-    if sys.platform == "linux" and (trim := getattr(ctypes.CDLL(None), "malloc_trim", None)):
-        trim(0)
+    _call_glibc("malloc_trim", 0)
+
+
+def use_one_heap() -> None:
+    """Call before starting threads: each of glibc's further heaps keeps up to 64 MB for good."""
+    _call_glibc("mallopt", _M_ARENA_MAX, 1)
+
+
+def _call_glibc(name: str, *arguments: int) -> None:
+    if sys.platform == "linux" and (function := getattr(ctypes.CDLL(None), name, None)):
+        function(*arguments)

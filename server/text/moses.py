@@ -6,6 +6,8 @@ from typing import Any
 
 from sacremoses import MosesDetokenizer, MosesPunctNormalizer, MosesTokenizer
 
+from ct2serve.text.tokenizers import Marker
+
 _END_OF_WORD = "</w>"
 _CONTINUED = "@@"
 # Merging is quadratic, so what is longer than any real word is merged in stretches.
@@ -13,7 +15,7 @@ _LONGEST_WORD = 128
 
 
 class MosesBpeTokenizer:
-    marker = None
+    marker: Marker = None
     library: Any = None
 
     def __init__(self, codes: Path, language: str) -> None:
