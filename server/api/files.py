@@ -76,7 +76,7 @@ def translate_upload(options: TextOptions, ticket: Ticket) -> tuple[str, Result[
     uploads = request.files.getlist("file")
     if len(uploads) != 1 or not uploads[0].filename:
         raise InvalidRequest("Send one upload named 'file' as multipart/form-data.", param="file")
-    path = PurePosixPath(uploads[0].filename.replace("\\", "/"))
+    path = PurePosixPath(uploads[0].filename)
     _await_turn(ticket)
     try:
         content = uploads[0].read(MAX_FILE_BYTES + 1)

@@ -68,10 +68,17 @@ class TranslateRequest(Languages, Texts):
 
 def _fields() -> dict[str, Any]:
     if "fields" not in g:
-        g.fields = read_json() if request.is_json else single_values(request.values)
+        g.fields = read_json() if _is_json() else single_values(request.values)
     if not isinstance(g.fields, dict):
         raise InvalidRequest("The body must be a JSON object.")
     return g.fields
+
+
+def _is_json() -> bool:
+    """`curl -d` calls JSON a form, but no form starts with a brace."""
+    if request.endpoint == "libretranslate.translate_file":
+        return False  # Its body may be too large to read whole.
+    return request.is_json or request.get_data().startswith(b"{")
 
 
 def _find_key() -> str | None:
@@ -139,7 +146,10 @@ def languages() -> Response:
 def translate_file() -> Response:
     asked = parse_request(Languages, _fields())
     name, result = translate_upload(TextOptions(**asked.model_dump()), _patient_ticket())
-    url = url_for(".download_file", key=downloads.add(name, result.text), _external=True)
+    key = downloads.add(name, result.text)
+    # Safe to believe from anyone: it changes only the sender's own reply.
+    scheme = "https" if request.headers.get("X-Forwarded-Proto") == "https" else None
+    url = url_for(".download_file", key=key, _external=True, _scheme=scheme)
     warnings = {"warnings": result.warnings} if result.warnings else {}
     return jsonify(translatedFileUrl=url, **warnings)
 

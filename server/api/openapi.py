@@ -90,6 +90,16 @@ class Status(BaseModel):
     models: dict[str, State] = Field(default_factory=dict)
 
 
+class Changes(BaseModel):
+    """Models by name. `needs_restart` has the changed `server` keys that a reload cannot apply."""
+
+    added: list[str]
+    changed: list[str]
+    removed: list[str]
+    unchanged: list[str]
+    needs_restart: list[str]
+
+
 class ErrorDetails(BaseModel):
     message: str
     type: str
@@ -123,7 +133,7 @@ OPERATIONS = {
     "operations.ready": Operation(
         "Whether the start-up models are ready", Status, other_replies={"503": Status}
     ),
-    "operations.reload": Operation("Read the configuration again", "application/json"),
+    "operations.reload": Operation("Read the configuration again", Changes),
     "operations.metrics": Operation("Metrics for Prometheus", "text/plain"),
 }
 _SCHEMAS = "#/components/schemas/"
@@ -187,12 +197,13 @@ def _content(shape: type[BaseModel] | str) -> Json:
 
 def _upload() -> Json:
     fields = _schemas()[TranslateRequest.__name__]["properties"]
+    request = {"type": "object", "additionalProperties": False}
     kept = {
         key: fields[key] for key in TextOptions.model_fields if key not in files.TEXT_ONLY_FIELDS
     }
     file = {"type": "string", "format": "binary", "description": f"One of {', '.join(FORMATS)}."}
     form = {
-        "schema": {"type": "object", "required": ["file"], "properties": {"file": file} | kept},
+        "schema": request | {"properties": {"file": file} | kept, "required": ["file"]},
         "encoding": {key: {"contentType": "application/json"} for key in files.JSON_FIELDS},
     }
     return {"required": True, "content": {"multipart/form-data": form}}

@@ -4,8 +4,8 @@ import { languageChoices } from "./languages.js";
 import { uploadPanel } from "./uploads.js";
 import { byId, setChoices, showNotes, splitName } from "./widgets.js";
 
-const selects = ["spoken", "audio-target", "audio-format", "speech-model"].map(byId);
-const [spoken, target, format, model] = selects;
+const settings = ["spoken", "audio-target", "audio-format", "speech-model"].map(byId);
+const [spoken, target, format, model] = settings;
 const [record, transcript, notes] = ["record", "transcript", "audio-notes"].map(byId);
 let recorder;
 
@@ -19,7 +19,7 @@ const panel = uploadPanel({
       name: `${stem}.${format.value === "text" ? "txt" : format.value}`,
       fields: {
         model: model.value,
-        language: spoken.value,
+        language: spoken.value.trim(),
         target: target.value,
         response_format: format.value,
       },
@@ -31,12 +31,10 @@ const panel = uploadPanel({
   },
 });
 
-for (const select of selects) select.addEventListener("change", panel.repeat);
+for (const setting of settings) setting.addEventListener("change", panel.repeat);
 
 export function setSpeechModels(models, targets) {
-  const heard = models.flatMap(({ languages }) => Object.keys(languages));
   setChoices(model, models.map(({ id }) => [id, id]));
-  setChoices(spoken, [["", "Detect"], ...languageChoices(heard)]);
   setChoices(target, [["", "No translation"], ...languageChoices(targets)]);
   byId("audio").disabled = record.disabled = !models.length;
   if (!models.length) showNotes(notes, ["This server has no speech model."]);

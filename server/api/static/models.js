@@ -55,9 +55,9 @@ function fill(card, model) {
   card.dataset.state = model.state;
 }
 
-function languagesOf({ kind, languages }) {
+function languagesOf({ languages }) {
   const brief = (codes) =>
     codes.length > 3 ? `${codes.length} languages` : codes.map(languageName).join(", ");
-  const targets = kind === "speech" ? [] : [...new Set(Object.values(languages).flat())];
+  const targets = [...new Set(Object.values(languages).flat())];
   return [Object.keys(languages), targets].map(brief).filter(Boolean).join(" → ");
 }

@@ -12,11 +12,13 @@ import {
 export function uploadPanel({ id, path, verb, plan, preview }) {
   const [status, link, notes] = ["status", "download", "notes"].map((part) => byId(`${id}-${part}`));
   let file;
+  let sent;
 
   async function request(signal) {
     if (!file) return;
     const start = performance.now();
     const { fields, name } = plan(file);
+    sent = JSON.stringify(fields);
     status.textContent = `${verb} ${file.name}…`;
     offerDownload(link);
     showNotes(notes, []);
@@ -29,6 +31,7 @@ export function uploadPanel({ id, path, verb, plan, preview }) {
   }
 
   const send = latestOnly(request, (error) => {
+    sent = null;
     status.textContent = `${file.name}: failed`;
     showError(notes, error);
   });
@@ -38,12 +41,12 @@ export function uploadPanel({ id, path, verb, plan, preview }) {
     send();
   }
 
-  // Sends the file again with other settings, but not from behind another tab.
+  // Sends the file again if its settings have changed, but not from behind another tab.
   function repeat() {
-    if (!byId(`${id}-panel`).hidden) send();
+    if (file && !byId(`${id}-panel`).hidden && sent !== JSON.stringify(plan(file).fields)) send();
   }
 
   onFile(byId(id), receive);
-  server.events.addEventListener("key", () => link.hidden && repeat());
+  server.events.addEventListener("key", repeat);
   return { receive, repeat };
 }
