@@ -1,0 +1,76 @@
+"""`ct2serve ray`."""
+
+import ipaddress
+import logging
+import queue
+import signal
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import click
+
+from ct2serve.api.access import needs_key
+from ct2serve.cli.options import config_option
+from ct2serve.cluster.driver import Driver, connect
+from ct2serve.config.files import find_config, read_config
+from ct2serve.config.schema import Config
+from ct2serve.errors import Ct2serveError, ModelUnavailable
+from ct2serve.listener import bind
+from ct2serve.logs import set_up_logging
+
+log = logging.getLogger(__name__)
+
+
+@click.command("ray")
+@config_option
+@click.option(
+    "--address", help="A running cluster's HOST:PORT, or auto.  [default: start one here]"
+)
+@click.option("--host", help="The address to listen on.  [default: 127.0.0.1]")
+@click.option("--port", type=click.IntRange(0, 65535), help="0 takes a free one.  [default: 5000]")
+def command(config: str | None, address: str | None, **flags: Any) -> None:
+    """Serve a configuration from several replicas, on Ray Serve.
+
+    SIGHUP deploys the file again, and SIGTERM or Ctrl-C takes the replicas down.
+    """
+    set_up_logging()
+    file = find_config(config)
+    running = _read(file, **{name: value for name, value in flags.items() if value is not None})
+    set_up_logging(running.server.log_format)
+    with bind(running.server.host, running.server.port) as probe:  # Ray's own error is obscure.
+        host, port = probe.getsockname()[:2]
+    if not ipaddress.ip_address(host).is_loopback and not needs_key(running.server):
+        log.warning("Listening on %s with no API key: anyone who reaches it can use it.", host)
+    running = _read(file, host=host, port=port)
+
+    signals: queue.SimpleQueue[int] = queue.SimpleQueue()
+    if hasattr(signal, "SIGHUP"):
+        signal.signal(signal.SIGHUP, lambda number, frame: signals.put(number))
+    with suppress(KeyboardInterrupt), connect(running, address) as driver:
+        # In place of Ray's handler. It also ends a wait for replicas that never come.
+        signal.signal(signal.SIGTERM, signal.default_int_handler)
+        driver.deploy(running)
+        log.info("Ready on http://%s:%d", f"[{host}]" if ":" in host else host, port)
+        while True:
+            with suppress(queue.Empty):
+                signals.get(timeout=0.2)
+                running = _redeploy(driver, file, running)
+
+
+def _read(file: Path, **server: Any) -> Config:
+    config = read_config(file)
+    return config.model_copy(update={"server": config.server.updated(**server)})
+
+
+def _redeploy(driver: Driver, file: Path, running: Config) -> Config:
+    try:
+        changed = _read(file, host=running.server.host, port=running.server.port)
+        driver.deploy(changed)
+    except Ct2serveError as error:
+        log.error("The configuration stays as it was: %s", error)
+        if isinstance(error, ModelUnavailable):  # Some replicas have been taken down for it.
+            driver.deploy(running)
+        return running
+    log.info("Deployed %s again.", file)
+    return changed

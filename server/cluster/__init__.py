@@ -1,0 +1,18 @@
+"""The same configuration and routes on Ray Serve, which the `ray` extra installs.
+
+Importing this package does not import Ray, which reads its settings when it is first imported.
+"""
+
+from collections.abc import Mapping
+from typing import Any
+
+from ct2serve.config.files import find_config, read_config
+
+__all__ = ["application"]
+
+
+def application(arguments: Mapping[str, str]) -> Any:
+    """For the `import_path` of a Serve file or a RayService. Its one argument is `config`."""
+    from ct2serve.cluster.deployment import bind
+
+    return bind(read_config(find_config(arguments.get("config"))))

@@ -1,0 +1,67 @@
+"""Runs the WSGI application under Ray's ASGI, with what waitress would give it."""
+
+import asyncio
+import threading
+from collections.abc import Callable, Iterable
+from tempfile import SpooledTemporaryFile
+from typing import IO, Any
+
+from a2wsgi import WSGIMiddleware
+
+_SPOOL_IN_MEMORY_BYTES = 2**19
+_ADDITIONS = "ct2serve.environ"
+
+
+class Bridge:
+    """Reads each body before it takes a thread, and notices a caller's leaving."""
+
+    def __init__(self, app: Callable[..., Iterable[bytes]], threads: int, max_body: int) -> None:
+        self._app = app
+        self._max_body = max_body
+        self._middleware: Any = WSGIMiddleware(self._call_app, workers=threads)
+
+    async def __call__(self, scope: Any, receive: Any, send: Any) -> None:
+        if scope["type"] != "http":
+            await self._middleware(scope, receive, send)
+            return
+        left = threading.Event()
+        body = SpooledTemporaryFile(_SPOOL_IN_MEMORY_BYTES)  # noqa: SIM115
+        answering = None
+        try:
+            if (length := await self._spool(receive, body)) is None:
+                return
+            scope[_ADDITIONS] = {
+                "wsgi.input": body,
+                "CONTENT_LENGTH": str(length),
+                "waitress.client_disconnected": left.is_set,
+            }
+
+            async def send_unless_left(message: Any) -> None:
+                if not left.is_set():
+                    await send(message)
+
+            # Ray cancels this call when the caller leaves. The middleware must go on taking the
+            # reply, or its thread would wait for ever to hand it over.
+            answering = asyncio.create_task(self._middleware(scope, receive, send_unless_left))
+            answering.add_done_callback(lambda _: body.close())
+            await asyncio.shield(answering)
+        finally:
+            left.set()
+            if answering is None:
+                body.close()
+
+    async def _spool(self, receive: Any, body: IO[bytes]) -> int | None:
+        """The body's length, as far as it takes to refuse it. None if the caller left."""
+        length, has_more = 0, True
+        while has_more and length <= self._max_body:
+            message = await receive()
+            if message["type"] == "http.disconnect":
+                return None
+            length += body.write(message.get("body", b""))
+            has_more = message.get("more_body", False)
+        body.seek(0)
+        return length
+
+    def _call_app(self, environ: Any, start_response: Any) -> Iterable[bytes]:
+        environ.pop("HTTP_TRANSFER_ENCODING", None)  # The chunks are joined by now.
+        return self._app(environ | environ["asgi.scope"][_ADDITIONS], start_response)
