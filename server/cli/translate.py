@@ -80,6 +80,8 @@ def _opened(path: Path | None, force: bool) -> Iterator[IO[bytes]]:
     if path is None:
         yield sys.stdout.buffer
         return
+    if path.exists() and not path.is_file():
+        raise click.ClickException(f"{path} is no ordinary file; redirect the output instead.")
     if path.exists() and not force:
         raise click.ClickException(f"{path} exists; --force replaces it.")
     partial = path.with_name(f"{path.name}.{secrets.token_hex(4)}.part")

@@ -53,7 +53,11 @@ def find_fault(source: str, target: str, languages: Languages) -> Fault | None:
     ours, theirs = _most_repeats(source_words), _most_repeats(target_words)
     expected, length = _expected_length(source, languages), weight(target)
     said_twice = ours == 1 and _SAID_TWICE.fullmatch(target)
-    if theirs > 1.5 * ours + 1 or said_twice or length > 2.5 * expected + 30:
+    # Three in a row can be sound, unless they are much of the sentence.
+    loops = theirs > 1.5 * ours + 1 and (
+        theirs > 3 or len(set(target_words)) < 0.7 * len(target_words)
+    )
+    if loops or said_twice or length > 2.5 * expected + 30:
         return Fault.LOOPING
     # Models lose count in real repetition, and with it the words that follow.
     miscounted = ours >= 5 and (theirs < ours or len(set(target_words)) < len(set(source_words)))

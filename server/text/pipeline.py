@@ -115,7 +115,7 @@ def detect(registry: Registry, text: str, format: str = "text") -> list[Guess]:
 
 
 def source_of(registry: Registry, text: str, options: TextOptions, ticket: Ticket) -> str | None:
-    """The language from which `translate` would translate this plain text."""
+    """The language of this plain text, or `options.source` if there is any doubt to report."""
     (found,) = plan(
         registry,
         options.model,
@@ -125,7 +125,7 @@ def source_of(registry: Registry, text: str, options: TextOptions, ticket: Ticke
         lambda _: plain.read_text(text),
         ticket,
     )
-    return found.route.source
+    return options.source if found.warnings or found.confidence == 0 else found.route.source
 
 
 def served_pairs(registry: Registry) -> dict[str, list[str]]:

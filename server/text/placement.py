@@ -207,7 +207,23 @@ class _Placer:
                     score -= _CHANCE * self._has_stray_edge(source, start, end)
                     if score > best[0]:
                         best = (score, start, end)
-        return best
+        score, start, end = best
+        return score, *self._widened(start, end, translated[: len(source)], range(low, high), taken)
+
+    def _widened(
+        self, start: int, end: int, hint: list[str], room: range, taken: set[int]
+    ) -> tuple[int, int]:
+        """Takes in the neighbour on a side where the sentence has a synonym of the hint's word."""
+        if not 0 < end - start < len(hint):
+            return start, end
+        found = {gram for grams in self.grams[start:end] for gram in grams}
+        for word, neighbour in [(hint[-1], end), (hint[0], start - 1)]:
+            grams = _grams(word)
+            unmatched = 3 * len(found.intersection(grams)) < len(grams)
+            free = neighbour in room and neighbour not in taken
+            if unmatched and free and end - start < len(hint) and self.tokens[neighbour].isalpha():
+                start, end = min(start, neighbour), max(end, neighbour + 1)
+        return start, end
 
     def _distance(self, node: _Node, start: int, end: int) -> float:
         away = abs(start - self.expected[node.start]) + abs(end - self.expected[node.end])

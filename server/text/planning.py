@@ -10,7 +10,7 @@ from ct2serve.hosting.registry import Registry
 from ct2serve.languages import closest, english_name, language_of, normalize, script_of
 from ct2serve.text import detection
 from ct2serve.text.detection import Guess
-from ct2serve.text.passages import Document
+from ct2serve.text.passages import Document, Passage
 from ct2serve.text.protection import protect
 from ct2serve.text.routing import Route, router_for
 from ct2serve.text.writing import has_letters
@@ -63,7 +63,7 @@ def sample(document: Document[Any]) -> str:
     words = ""
     for passage in document.passages:
         text = "".join(part if isinstance(part, str) else " " for part in passage.parts)
-        parts = protect([text.lstrip()[: 4 * detection.SAMPLE_LENGTH]])
+        parts = protect(Passage([text.lstrip()[: 4 * detection.SAMPLE_LENGTH]]))
         words += " ".join(["", *" ".join(p for p in parts if isinstance(p, str)).split()])
         if len(words) > detection.SAMPLE_LENGTH:
             break

@@ -1,5 +1,6 @@
 """Finds what must come back unchanged, and turns each piece into a mark."""
 
+import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from itertools import groupby
@@ -7,7 +8,7 @@ from itertools import groupby
 import regex
 
 from ct2serve.text.glossary import Glossary, find_terms
-from ct2serve.text.passages import Mark, Part, Role, cut, flat, partners
+from ct2serve.text.passages import Mark, Part, Passage, Role, cut, flat, partners
 from ct2serve.text.writing import KEPT
 
 MAX_TAG_DEPTH = 32
@@ -20,8 +21,8 @@ _LINK_TAIL = rf"(?:{_LINK_CHARACTER}|\({_LINK_CHARACTER}{{0,200}}+\)|\[\w{{0,40}
 _DOMAINS = "com|org|net|edu|gov|int|info|io|dev|app|ai|co|eu|uk|de|fr|ro|ru|cn|jp|social"
 _FILES = "txt|md|pdf|docx?|xlsx?|csv|json|ya?ml|toml|xml|html?|css|js|py|sh|exe|zip|png|jpe?g|log"
 _WORDS = [
-    # Code
-    r"``[^\n]{1,500}?``|`[^`\n]{1,500}+`",
+    # Code, and terminal colours
+    r"``[^\n]{1,500}?``|(?<![a-zA-Z])`[^`\n]{1,500}+`|\x1b\[[\d;]{0,40}+[a-zA-Z]",
     # Links, and the target of a Markdown link
     rf"(?<![a-zA-Z0-9])(?:[a-zA-Z][a-zA-Z0-9+]{{1,15}}+://|www\.|mailto:){_LINK_TAIL}",
     r"(?<=\]\()[^\s()]{1,500}+(?=\))",
@@ -37,7 +38,7 @@ _WORDS = [
     r"[$#%]?(?:\{(?:[^{}\n]{1,500}+|\{(?:[^{}\n]{1,500}+|\{(?:[^{}\n]{1,500}+"
     r"|\{[^{}\n]{0,500}+\}){0,20}+\}){0,20}+\}){0,40}+\})",
     # printf and its relatives. After a digit, a percent sign is a percent sign.
-    r"%[A-Z_][A-Z0-9_]{1,60}+%|%[a-z_]{2,60}+%|%%|<%[^\n%]{1,200}+%>",
+    r"%[A-Z_][A-Z0-9_]{1,60}+%|%[a-z_]{2,60}+%(?![a-z])|%%|<%[^\n%]{1,200}+%>",
     r"%(?:\d++\$|\(\w{1,60}+\))[-+#0]*+\d*+(?:\.\d++)?[hlLqjzt]{0,2}[a-zA-Z@]",
     r"(?<!\d)%[-+#0]*+(?:\d++|\*)?(?:\.(?:\d++|\*))?[hlLqjzt]{0,2}[sdiufFeEgGxXocpnrSv@]",
     r"(?<![\w%])%L?\d{1,2}+\b|(?<![\w$])\$(?:[a-zA-Z_]\w*+\$?|\([\w.]{1,60}+\))",
@@ -62,24 +63,32 @@ _SUSPECT = regex.compile(
 _VOID_TAGS = {"br", "hr", "img", "wbr"}
 
 
-def protect(parts: list[Part], glossaries: Sequence[Glossary] = ()) -> list[Part]:
-    """The same parts, with a mark in place of each protected piece and each glossary term."""
+def protect(passage: Passage, glossaries: Sequence[Glossary] = ()) -> list[Part]:
+    """Its parts, with a mark in place of each protected piece and each glossary term."""
+    parts, breaks = passage.parts, passage.breaks
     # Tags in the text could cross those of a format, so they pair up only where there are none.
     pair_tags = all(isinstance(part, str) for part in parts)
     protected: list[Part] = []
     for is_word, group in groupby(parts, lambda p: isinstance(p, Mark) and p.role is Role.WORD):
         run = list(group)
-        protected += run if is_word else _protect_run(run, glossaries, pair_tags)
+        protected += run if is_word else _protect_run(run, glossaries, breaks, pair_tags)
     return protected
 
 
-def _protect_run(parts: list[Part], glossaries: Sequence[Glossary], pair_tags: bool) -> list[Part]:
+def _protect_run(
+    parts: list[Part],
+    glossaries: Sequence[Glossary],
+    breaks: re.Pattern[str] | None,
+    pair_tags: bool,
+) -> list[Part]:
     text = "".join(map(flat, parts))
     matches = list(_PIECE.finditer(text)) if _SUSPECT.search(text) else []
     roles = _roles(matches, pair_tags)
     pieces = [(*match.span(), role, "") for match, role in zip(matches, roles, strict=True)]
     if glossaries:
-        pieces = sorted([*pieces, *_terms(glossaries, text, matches)], key=lambda piece: piece[0])
+        taken = [match.span() for match in matches]
+        taken += [match.span() for match in breaks.finditer(text)] if breaks else []
+        pieces = sorted([*pieces, *_terms(glossaries, text, taken)], key=lambda piece: piece[0])
     if not pieces:
         return parts
     chunks = cut(parts, [piece[:2] for piece in pieces])
@@ -97,12 +106,13 @@ def _protect_run(parts: list[Part], glossaries: Sequence[Glossary], pair_tags: b
 
 
 def _terms(
-    glossaries: Sequence[Glossary], text: str, matches: list[regex.Match[str]]
+    glossaries: Sequence[Glossary], text: str, taken: list[tuple[int, int]]
 ) -> Iterator[tuple[int, int, Role, str]]:
-    edges = [0, *(edge for match in matches for edge in match.span()), len(text)]
-    for offset, limit in zip(edges[::2], edges[1::2], strict=True):
+    offset = 0
+    for limit, resume in [*sorted(taken), (len(text), len(text))]:
         for start, end, translation in find_terms(glossaries, text[offset:limit]):
             yield offset + start, offset + end, Role.WORD, translation
+        offset = max(offset, resume)
 
 
 def _roles(matches: list[regex.Match[str]], pair_tags: bool) -> list[Role]:

@@ -17,7 +17,7 @@ from ct2serve.text.standins import STYLES, Masked, hidden_spans
 from ct2serve.text.writing import gap_after, has_letters, weight
 
 # The lengths are weights: about characters of English.
-# A retry costs the server as much as ten sentences in a shared batch, unless it is this short.
+# Beam search runs outside the shared batches, which is worth it for a blemish only in a label.
 _LABEL = 50
 # Halves, which can join any batch, are the cheaper cure for anything longer.
 _LONGEST_FOR_BEAM = 120

@@ -109,7 +109,7 @@ class Segmented:
 
 
 def segment(passage: Passage, language: str | None, glossaries: Sequence[Glossary]) -> Segmented:
-    parts = protect(passage.parts, glossaries)
+    parts = protect(passage, glossaries)
     text = "".join(map(flat, parts))
     breaks = list(_symbols_that_end_sentences(parts, text))
     if passage.breaks:

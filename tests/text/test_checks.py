@@ -98,6 +98,7 @@ def test_warnings_are_capped_and_the_rest_counted(echoing):
             None,
         ),
         ("The kettle is warm.", "Das Zimmer war sehr sauber und auch sehr bequem.", "LONG"),
+        ("No, not this again, she said.", "不，不，不，怎么又是这样，她说。", None),
         ("New York", "New York", None),
         ("Open the door.", "⁇ffnen Sie die Tür.", "UNKNOWN"),
         ('Press "stop" (twice).', "Drücken Sie „Stopp“ (zweimal.", "UNBALANCED"),

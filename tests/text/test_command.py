@@ -41,6 +41,8 @@ def test_a_files_language_is_detected_once(invoke, tmp_path):
     models = {code: {"languages": {code: ["en"]}} for code in ("fr", "de")}
     result = invoke(file, "-t", "en", engine={"fr": echo, "de": shout}, models=models)
     assert result.stdout.endswith("WEG.\nMERCI\n")
+    file.write_text("Il treno è partito stamattina.\n", "utf-8")
+    assert "Italian" in invoke(file, "-t", "en", models=models).stderr
 
 
 def test_an_output_file_is_complete_and_replaced_only_on_request(invoke, tmp_path):

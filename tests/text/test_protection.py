@@ -7,7 +7,7 @@ WORDS = [
     *["%s", "%d", "%1$d", "%(name)s", "%-5.2f", "%lld", "%@", "%1", "%USER%", "%{count}"],
     *["{room}", "{}", "{0:>4}", "{{who}}", "{{ user.name }}", "{% if a %}", "${total}", "$name"],
     "{count, plural, one {# file} other {# files for {name}}}",
-    *["[X7X]", "[[page]]", "<name>", "<%= it %>", "&copy;", "\\n", "$(dir)"],
+    *["[X7X]", "[[page]]", "<name>", "<%= it %>", "&copy;", "\\n", "$(dir)", "\x1b[32m", "%ld%s"],
     *["https://example.org/red-house?a=1&b=2#top", "https://example.org/a_(b)", "www.example.org"],
     *["example.com/shop", "mailto:ann@example.org", "ann.lee+x@example.co.uk", "notes.txt"],
     *["@baker", "@baker@example.social", "#breadWeek", ":sun:", "/etc/hosts", "C:\\temp\\a"],
@@ -30,6 +30,7 @@ def test_a_piece_is_hidden_and_its_sentence_stays_whole(fake, piece):
         "Prices rose 5% in May, and 20%of that is tax.",
         "It costs $5 or US$7, and/or more at 10:30:15.",
         "Salt & vinegar [sic] is the #1 choice, e.g. here.",
+        "We don`t and can`t.",
         "If a < b and c > d, stop.",
     ],
 )

@@ -114,6 +114,7 @@ def test_a_pair_that_is_not_served_or_not_clear_is_refused(world, fields):
         ("see https://a.org/bank in C++", "SEE https://a.org/bank IN c++"),
         ("我的银行很大", "我的Bank很大"),
         ("bank", "kasse"),
+        ("the bank\nholiday", "THE kasse\nHOLIDAY"),
     ],
 )
 def test_glossary_terms_match_whole_words_and_the_longest_wins(shouting, text, expected):

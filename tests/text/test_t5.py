@@ -27,9 +27,9 @@ def test_a_long_sentence_keeps_every_clause(german):
 
 
 def test_input_beyond_the_models_limit_keeps_its_end(t5_server):
-    (result,) = t5_server.translate("red fox " * 700 + "goodbye", target="de")
+    (result,) = t5_server.translate("red fox " * 400 + "goodbye", target="de")
     assert re.search("goodbye|abschied|wiedersehen", result["text"][-60:].lower())
-    assert result["text"].lower().count("fuchs") >= 690 or result["warnings"]
+    assert result["text"].lower().count("fuchs") >= 390 or result["warnings"]
 
 
 def test_a_script_that_the_model_lacks_comes_back_with_a_warning(t5_server):

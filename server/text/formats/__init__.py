@@ -1,6 +1,7 @@
 """File formats. Each is a function that finds a file's passages and can write it again."""
 
 from collections.abc import Callable
+from functools import partial
 from pathlib import PurePath
 
 from ct2serve.errors import InvalidRequest
@@ -12,7 +13,7 @@ FORMATS: dict[str, Callable[[bytes], Document[bytes]]] = {
     ".html": html.read_file,
     ".htm": html.read_file,
     ".srt": subtitles.read_file,
-    ".vtt": subtitles.read_file,
+    ".vtt": partial(subtitles.read_file, is_vtt=True),
     ".docx": docx.read_file,
 }
 

@@ -29,11 +29,13 @@ _FINISHED = regex.compile(r"(?r)[\p{Sentence_Terminal}…][\p{Pe}\p{Pf}\"']*$")
 _NEW_VOICE = regex.compile(r"[-–—♪♫\[(]|>>|\p{Lu}[\p{Lu} ]{1,20}:")
 
 
-def read_file(data: bytes) -> Document[bytes]:
+def read_file(data: bytes, *, is_vtt: bool = False) -> Document[bytes]:
     text = decoded(data)
-    is_vtt = text.lstrip("\ufeff \t\r\n").upper().startswith("WEBVTT")
+    content = text.lstrip("\ufeff \t\r\n")
+    has_header = content[:6].upper() == "WEBVTT"
+    is_vtt |= has_header
     cues = list(_cues(text, is_vtt))
-    if not is_vtt and not _TIMING.search(text) and text.strip("\ufeff \t\r\n"):
+    if content and not has_header and not _TIMING.search(text):
         raise InvalidRequest(
             "The file has no subtitle timing such as 00:00:01,000 --> 00:00:02,000.", param="file"
         )
