@@ -22,6 +22,7 @@ from ct2serve.hosting.store import Source, fetch
 
 PREFIX = "translate English to German: "
 PEER, OURS, BARE = "onmt_server", "ct2serve", "bare engine"
+UNCHECKED = "ct2serve, OpenNMT route"
 # Sentences for each beam size and number of callers.
 SAMPLES = {1: {1: 40, 8: 80, 32: 400}, 4: {1: 24, 8: 40, 32: 160}}
 # Contenders take turns, so that a change in the machine's speed meets them all.
@@ -41,6 +42,15 @@ class Contender:
 
     def texts(self, load: Load) -> list[str]:
         return [self.read(json.loads(reply)) for reply in load.replies]
+
+
+def opennmt_client(server: Server, setting: str) -> Contender:
+    return Contender(
+        server,
+        lambda text: Call.of_json("/translator/translate", [{"src": PREFIX + text}]),
+        lambda reply: reply[0][0]["tgt"],
+        setting,
+    )
 
 
 @dataclass(frozen=True)
@@ -81,12 +91,7 @@ class Bench:
         conf.write_text(json.dumps({"models_root": ".", "models": [entry]}))
         command = [self.peer, "--ip", "127.0.0.1", "--model_config", conf]
         with start(command, "/translator/health", conf.parent) as server:
-            yield Contender(
-                server,
-                lambda text: Call.of_json("/translator/translate", [{"src": PREFIX + text}]),
-                lambda reply: reply[0][0]["tgt"],
-                f"1 x {threads}",
-            )
+            yield opennmt_client(server, f"1 x {threads}")
 
     def best_peer(self, beam: int, stack: ExitStack) -> Contender:
         """It runs one request at a time, so only the threads of one replica can matter."""
@@ -135,45 +140,50 @@ class Bench:
             contenders[OURS].run(self.sources[-2:], 1)
             for callers in caller_counts:
                 sentences = self.sources[: int(SAMPLES[beam][callers] * self.scale)]
-                ceiling = None
+                if callers == max(SAMPLES[beam]):
+                    yield from self.crowded(contenders, beam, sentences, callers)
+                    continue
                 if callers == 1:
                     loads = self.lone(contenders, sentences)
-                elif callers == max(SAMPLES[beam]):
-                    loads, ceiling = self.crowded(contenders, beam, sentences, callers)
                 else:
                     loads = {name: its.run(sentences, callers) for name, its in contenders.items()}
                 for name, load in loads.items():
                     yield self.row(beam, callers, name, contenders[name], load)
-                if ceiling:
-                    yield ceiling
 
     def crowded(
         self, contenders: dict[str, Contender], beam: int, sentences: list[str], callers: int
-    ) -> tuple[dict[str, Load], dict[str, Any]]:
+    ) -> Iterator[dict[str, Any]]:
         """Medians of alternating runs. The slow peer runs once, in the middle of them."""
-        shapes = sorted({1, usable_cores()})
-        bare: dict[int, list[tuple[float, list[str]]]] = {replicas: [] for replicas in shapes}
-        ours, loads = [], {}
+        if beam == 1:  # The same server without splitting, protection and checks.
+            contenders = contenders | {
+                UNCHECKED: opennmt_client(contenders[OURS].server, "default")
+            }
+        loads: dict[str, list[Load]] = {name: [] for name in contenders}
+        bare: dict[int, list[tuple[float, list[str]]]] = {1: [], usable_cores(): []}
         for repeat in range(REPEATS):
-            ours.append(contenders[OURS].run(sentences, callers))
+            for name, contender in contenders.items():
+                if name != PEER or repeat == REPEATS // 2:
+                    loads[name].append(contender.run(sentences, callers))
             for replicas, runs in bare.items():
                 runs.append(self.bare(beam, sentences, replicas))
-            if repeat == REPEATS // 2 and PEER in contenders:
-                loads[PEER] = contenders[PEER].run(sentences, callers)
-        print(f"beam {beam}, {OURS}:", [round(load.rate, 1) for load in ours])
+        print(
+            f"beam {beam}:", {name: [round(x.rate, 1) for x in its] for name, its in loads.items()}
+        )
         print(f"beam {beam}, {BARE}:", {n: [round(run[0], 1) for run in bare[n]] for n in bare})
-        loads[OURS] = sorted(ours, key=lambda load: load.rate)[REPEATS // 2]
-        loads[OURS].peak_bytes = max(load.peak_bytes for load in ours)
-        (rate, texts), replicas = max((sorted(runs)[REPEATS // 2], n) for n, runs in bare.items())
-        row = dict.fromkeys(self.row(beam, callers, OURS, contenders[OURS], loads[OURS]), "")
-        return loads, row | {
-            "Beam": beam,
-            "Sentences": len(sentences),
-            "Server": BARE,
-            "Threads": f"{replicas} x {usable_cores() // replicas}",
-            "Sentences/s": round(rate, 2),
-            "BLEU": self.bleu(texts),
-        }
+        for name, its in loads.items():
+            median = sorted(its, key=lambda load: load.rate)[len(its) // 2]
+            median.peak_bytes = max(load.peak_bytes for load in its)
+            yield (row := self.row(beam, callers, name, contenders[name], median))
+        for replicas, runs in bare.items():
+            rate, texts = sorted(runs)[REPEATS // 2]
+            yield dict.fromkeys(row, "") | {
+                "Beam": beam,
+                "Sentences": len(sentences),
+                "Server": BARE,
+                "Threads": f"{replicas} x {usable_cores() // replicas}",
+                "Sentences/s": round(rate, 2),
+                "BLEU": self.bleu(texts),
+            }
 
     def row(
         self, beam: int, callers: int, name: str, contender: Contender, load: Load
@@ -207,7 +217,7 @@ def plot(rows: list[dict[str, Any]], path: Path) -> None:
             its = [row for row in rows if (row["Beam"], row["Server"]) == (beam, name)]
             rates = [row["Sentences/s"] for row in its]
             if name == BARE and its:
-                axes.axhline(rates[0], color=colour, linestyle=":", label=name)
+                axes.axhline(max(rates), color=colour, linestyle=":", label=name)
             elif its:
                 bars = axes.bar(
                     [n + offset for n in range(len(its))], rates, 0.4, color=colour, label=name

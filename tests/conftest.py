@@ -5,7 +5,7 @@ from hypothesis import HealthCheck, settings
 
 # As the command sets them, and before NumPy or CTranslate2 is imported.
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-os.environ.setdefault("GOMP_SPINCOUNT", "20000")
+os.environ.setdefault("GOMP_SPINCOUNT", "1000")
 
 settings.register_profile(
     "seeded",

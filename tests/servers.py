@@ -7,7 +7,7 @@ import subprocess
 import sys
 import threading
 import time
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 import requests
 import yaml
@@ -103,5 +103,8 @@ def serve(service):
         service.close()
         waitress, closed = listener._server, threading.Event()
         waitress.task_dispatcher.shutdown(wait=False)
-        waitress.trigger.pull_trigger(lambda: (wasyncore.close_all(waitress._map), closed.set()))
+        with suppress(OSError):  # The loop can close the trigger before this call is done with it.
+            waitress.trigger.pull_trigger(
+                lambda: (wasyncore.close_all(waitress._map), closed.set())
+            )
         closed.wait(10)

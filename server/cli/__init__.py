@@ -25,9 +25,9 @@ class _Commands(click.Group):
 
     def invoke(self, ctx: click.Context) -> Any:
         # Before NumPy and CTranslate2 are imported. The engine has the cores, so NumPy gets no
-        # threads, and waiting engine threads spin only long enough to bridge two operations.
+        # threads. OpenMP's long default spin is ruinous once another program takes a core.
         os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-        os.environ.setdefault("GOMP_SPINCOUNT", "20000")
+        os.environ.setdefault("GOMP_SPINCOUNT", "1000")
         try:
             return super().invoke(ctx)
         except Ct2serveError as error:
