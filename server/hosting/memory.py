@@ -99,10 +99,12 @@ class MemoryBudget:
         is_limited = self.ram_limit < math.inf or (bool(gpus) and self.gpu_limit < math.inf)
         try:
             with self._changed:
+                # A parked model that waits its turn here can no longer be evicted.
+                self._claims.pop(tenant, None)
                 if is_limited:
                     self._loading.append(tenant)
                     self._changed.wait_for(lambda: self._loading[0] is tenant)
-                    self._make_room(tenant, claim)
+                    self._make_room(claim)
                 self._claims[tenant] = claim
             yield
         finally:
@@ -117,8 +119,7 @@ class MemoryBudget:
                 self._claims[tenant] = replace(claim, parked=True, evicted=False)
             self._changed.notify_all()
 
-    def _make_room(self, tenant: Tenant, wanted: _Claim) -> None:
-        self._claims.pop(tenant, None)  # It may be parked.
+    def _make_room(self, wanted: _Claim) -> None:
         if not self._claims:
             self._base_bytes = self._measure()
         self._refuse_impossible(wanted.footprint)
