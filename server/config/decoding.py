@@ -56,6 +56,9 @@ class Decoding(Settings):
             )
         if 0 < self.sampling_temperature < 0.01:
             raise ValueError("sampling_temperature must be 0 or at least 0.01")
+        if self.min_alternative_expansion_prob and self.return_alternatives:
+            # The engine divides by zero when no alternative is that likely.
+            raise ValueError("min_alternative_expansion_prob must be 0 with return_alternatives")
         if self.prefix_bias_beta and self.return_alternatives:
             raise ValueError("prefix_bias_beta cannot be combined with return_alternatives")
         if self.min_decoding_length > (self.max_decoding_length or MAX_DECODING_LENGTH):

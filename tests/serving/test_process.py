@@ -86,6 +86,7 @@ OPTIONS = st.fixed_dictionaries(
 @settings(max_examples=100)
 @given(OPTIONS)
 @example({"beam_size": 1, "coverage_penalty": 0.2})
+@example({"return_alternatives": True, "min_alternative_expansion_prob": 1, "num_hypotheses": 3})
 @example({"beam_size": 4, "sampling_topk": 3})
 def test_no_decoding_options_kill_the_process(t5_server, options):
     body = {"text": ["The house.", "Thank you very much."], "options": options, **GERMAN}
