@@ -227,7 +227,7 @@ def main() -> None:
     parser.add_argument("data", type=Path, help="a folder with text/news.en.txt and speech/*.flac")
     parser.add_argument("--minutes", type=float, default=30, help="soak: how long")
     parser.add_argument("--pause", type=float, default=0, help="soak: a caller's mean rest, in s")
-    parser.add_argument("--limit-mb", type=int, default=900, help="budget: server.memory_limit")
+    parser.add_argument("--limit-mb", type=int, default=850, help="budget: server.memory_limit")
     parser.add_argument("--requests", type=int, default=1000, help="budget: how many")
     parser.add_argument("--seconds", type=float, default=20, help="overload: of each period")
     parser.add_argument("--capacity", type=int, default=64, help="overload: batching.max_requests")

@@ -59,6 +59,8 @@ def command(config: str | None, model_config: str | None, debug: bool, **flags: 
             address,
             also,
         )
+    if settings.requests_per_minute and not needs_key(settings):
+        log.warning("server.requests_per_minute limits each API key, and there is none.")
     if ipaddress.ip_address(address).is_unspecified:
         address = "127.0.0.1" if address == "0.0.0.0" else "::1"
     url = f"http://[{address}]:{port}" if ":" in address else f"http://{address}:{port}"

@@ -5,7 +5,6 @@ from typing import Annotated, Self
 from pydantic import Field, model_validator
 
 from ct2serve.config.validation import OneOrMany, Settings
-from ct2serve.errors import InvalidRequest
 
 MAX_BEAM_SIZE = 32
 MAX_DECODING_LENGTH = 2048
@@ -65,13 +64,14 @@ class Decoding(Settings):
             raise ValueError("min_decoding_length is greater than max_decoding_length")
         return self
 
-    def check_hypothesis_count(self) -> None:
+    @property
+    def too_many_hypotheses(self) -> str | None:
         """Apart from the rest, because OpenNMT's server starts with this mistake in its file."""
         candidates = int(self.beam_size * self.patience + 0.5)
         sampled = self.beam_size == 1 and self.sampling_topk != 1
         if self.num_hypotheses > candidates and not (sampled or self.return_alternatives):
-            raise InvalidRequest(
-                f"The number of hypotheses ({self.num_hypotheses}) cannot be greater than "
-                f"beam_size * patience ({candidates}).",
-                param="num_hypotheses",
+            return (
+                f"num_hypotheses ({self.num_hypotheses}) cannot be greater than "
+                f"beam_size * patience ({candidates})."
             )
+        return None

@@ -19,7 +19,7 @@ from pydantic import (
 
 from ct2serve.config.decoding import Decoding
 from ct2serve.config.ray import RayConfig
-from ct2serve.config.validation import AnyCase, OneOrMany, Settings
+from ct2serve.config.validation import AnyCase, OneOrMany, Settings, Word
 
 MAX_SECONDS = 365 * 24 * 3600
 
@@ -35,6 +35,16 @@ def _check_name(name: str) -> str:
     return name
 
 
+def _check_size(size: Any) -> Any:
+    if not isinstance(size, str):
+        return size
+    # Kubernetes writes 8Gi. A small number without a unit is surely not meant as bytes.
+    written = re.fullmatch(r"(?i)(\d{4,})|(\d+(?:\.\d+)?) ?([kmgt]i?|(?=b))b?", size.strip())
+    if not written:
+        raise ValueError("should be a size with a unit, such as 8GiB or 500MB")
+    return written[1] or f"{written[2]}{written[3]}B"
+
+
 def _check_url_root(root: str) -> str:
     if not re.fullmatch(r"[\w./~-]*", root):
         raise ValueError("should be a path such as /translator")
@@ -43,7 +53,7 @@ def _check_url_root(root: str) -> str:
 
 FilePath = Annotated[Path, AfterValidator(_beside_the_file)]
 Seconds = Annotated[float, Field(gt=0, le=MAX_SECONDS)]
-Size = Annotated[ByteSize, Field(gt=0)]
+Size = Annotated[ByteSize, BeforeValidator(_check_size), Field(gt=0)]
 ThreadCount = Annotated[int, Field(ge=1, le=1024)]
 BatchSize = Annotated[int, Field(ge=1, le=4096)]
 Device = Annotated[Literal["cpu", "cuda", "auto"], AnyCase]
@@ -128,7 +138,7 @@ class ModelConfig(Settings):
     revision: str | None = None
     path: FilePath | None = None
     id: int | None = Field(None, ge=0)
-    aliases: OneOrMany[str] = ()
+    aliases: OneOrMany[Word] = ()
     device: Device = "auto"
     # Empty: all.
     device_index: OneOrMany[Annotated[int, Field(ge=0)]] = (0,)
@@ -138,7 +148,7 @@ class ModelConfig(Settings):
     load: Annotated[Literal["startup", "on_demand"], AnyCase] = "startup"
     idle_timeout: Annotated[float, Field(ge=0, le=MAX_SECONDS)] | None = None
     on_idle: Annotated[Literal["unload", "to_cpu"], AnyCase] = "unload"
-    languages: dict[str, OneOrMany[str]] | None = None
+    languages: dict[Word, OneOrMany[Word]] | None = None
     tokenizer: Tokenizers | None = None
     decoding: Decoding = Decoding()
     batching: BatchingConfig = BatchingConfig()
@@ -159,13 +169,15 @@ class ModelConfig(Settings):
             raise ValueError("give exactly one of 'hub' and 'path'")
         if self.revision and not self.hub:
             raise ValueError("'revision' belongs with 'hub', not with 'path'")
+        if type(self) is ModelConfig and (problem := self.decoding.too_many_hypotheses):
+            raise ValueError(problem)
         if len(set(self.device_index)) < len(self.device_index):
             raise ValueError("device_index repeats a device; inter_threads sets replicas on each")
         return self
 
 
 class KeyConfig(Settings):
-    key: str | None = Field(None, repr=False)
+    key: Word | None = Field(None, repr=False)
     # The environment variable that holds the key.
     env: str | None = None
     requests_per_minute: float | None = Field(None, gt=0)
@@ -178,6 +190,8 @@ class KeyConfig(Settings):
     def _check_secret(self) -> Self:
         if (self.key is None) == (self.env is None):
             raise ValueError("give exactly one of 'key' and 'env'")
+        if re.fullmatch(r"\$\{.*\}|\$[A-Z_][A-Z0-9_]*", self.key or ""):
+            raise ValueError("variables are not expanded here; write {env: NAME}")
         if not self.secret:
             raise ValueError(f"the variable {self.env} is not set" if self.env else "is empty")
         return self

@@ -3,7 +3,14 @@
 from collections.abc import Mapping
 from typing import Annotated, Any, Self, TypeVar
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, ValidationError, model_validator
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    ValidationError,
+    model_validator,
+)
 from pydantic_core import PydanticCustomError
 
 from ct2serve.errors import InvalidRequest, suggest
@@ -13,6 +20,16 @@ Location = tuple[int | str, ...]
 
 AnyCase = BeforeValidator(lambda value: value.lower() if isinstance(value, str) else value)
 _Entry = TypeVar("_Entry")
+
+
+def _without_commas(word: str) -> str:
+    if "," in word:
+        raise ValueError("holds a comma; write a list in brackets: [one, two]")
+    return word
+
+
+# An entry of a list of names. Without the brackets, YAML takes `a, b` for one.
+Word = Annotated[str, AfterValidator(_without_commas)]
 # `aliases: t5` means `aliases: [t5]`.
 OneOrMany = Annotated[
     tuple[_Entry, ...],
@@ -32,10 +49,17 @@ class Settings(BaseModel):
             return given
         for key in given:
             if key not in cls.model_fields:
-                details = {"key": str(key)[:100], "hint": suggest(str(key), cls.model_fields)}
+                details = {"key": str(key)[:100], "hint": cls._hint(str(key))}
                 raise PydanticCustomError("unknown_key", "unknown key; {hint}", details)
         # A key with no value counts as left out.
         return {key: value for key, value in given.items() if value is not None}
+
+    @classmethod
+    def _hint(cls, key: str) -> str:
+        for section, field in cls.model_fields.items():
+            if key in getattr(field.annotation, "model_fields", ()):
+                return f"it belongs under '{section}'"
+        return suggest(key, cls.model_fields)
 
     def given(self) -> dict[str, Any]:
         """The keys that were set, without the defaults."""
@@ -55,7 +79,9 @@ def explain(error: ValidationError) -> tuple[Location, str]:
     elif first["type"] == "literal_error":
         choices = first["ctx"]["expected"].replace(" or ", ", ").replace("'", "").split(", ")
         value = first["input"][:100] if isinstance(first["input"], str) else ""
-        message = f"'{value}' is not valid; {suggest(value, choices)}"
+        message = f"'{value}' is not valid; choose from {', '.join(choices)}"
+        if len(choices) > 3:
+            message = f"'{value}' is not valid; {suggest(value, choices)}"
     elif first["type"] in ("model_type", "dict_type"):
         message = "should be a mapping of keys to values"
     elif first["type"] == "missing":

@@ -47,6 +47,8 @@ def read_yaml(path: Path, content: bytes) -> Config:
         raise ConfigError(f"{path}{line}: {problem}{hint}") from None
     except (yaml.YAMLError, ValueError) as error:
         raise ConfigError(f"{path}: not YAML in UTF-8: {one_line(error)}") from None
+    if isinstance(document, dict):  # A place for anchors, as in Compose files.
+        document = {key: its for key, its in document.items() if not str(key).startswith("x-")}
     try:
         return Config.model_validate(document, context={"folder": path.parent})
     except ValidationError as error:

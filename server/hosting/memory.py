@@ -15,11 +15,14 @@ import psutil
 from ct2serve.batching.scheduler import BatchPolicy
 from ct2serve.errors import NoRoom
 from ct2serve.hosting.footprint import Footprint
+from ct2serve.hosting.weights import return_freed_memory
 
 log = logging.getLogger(__name__)
 
 # Of memory_limit, at most this share is kept free for batches. Larger batches are made smaller.
 BATCH_SHARE = 0.25
+# A load's peak is higher in a heap that has been used than in a fresh one.
+LOAD_MARGIN = 1.1
 # How long a load waits for a model to become idle before it drains a busy one.
 PATIENCE_S = 2.0
 _POLL_S = 0.02
@@ -120,6 +123,7 @@ class MemoryBudget:
             self._changed.notify_all()
 
     def _make_room(self, wanted: _Claim) -> None:
+        return_freed_memory()
         if not self._claims:
             self._base_bytes = self._measure()
         self._refuse_impossible(wanted.footprint)
@@ -156,11 +160,10 @@ class MemoryBudget:
         claims = self._claims.values()
         reserve = max((claim.footprint.busy_bytes for claim in claims), default=0)
         most = BATCH_SHARE * self.ram_limit
-        held = self._base_bytes + sum(claim.ram_bytes for claim in claims)
-        return max(
-            max(held + min(reserve, most), self._measure()) + wanted.load_peak_bytes,
-            held + wanted.ram_bytes + min(max(reserve, wanted.busy_bytes), most),
-        )
+        estimated = self._base_bytes + sum(claim.ram_bytes for claim in claims)
+        while_loading = LOAD_MARGIN * wanted.load_peak_bytes + min(reserve, most)
+        afterwards = wanted.ram_bytes + min(max(reserve, wanted.busy_bytes), most)
+        return max(estimated, self._measure()) + max(while_loading, afterwards)
 
     def _on_full_gpus(self, wanted: _Claim) -> list[Tenant]:
         for gpu in wanted.gpus:

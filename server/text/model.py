@@ -72,7 +72,8 @@ class TextModel:
                 f"A segment has {len(tokens)} tokens, and the model takes at most "
                 f"{self.max_tokens(frame)}. Split it, or use /v1/translate with a YAML model."
             )
-        decoding.check_hypothesis_count()
+        if problem := decoding.too_many_hypotheses:
+            raise InvalidRequest(problem, param="num_hypotheses")
         target_prefix = frame.target_prefix + (prefix or [])
         longest = decoding.max_decoding_length or max(
             LENGTH_RATIO * len(tokens) + LENGTH_MARGIN + len(target_prefix),

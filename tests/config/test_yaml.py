@@ -25,6 +25,7 @@ def read(tmp_path):
         CLEAN.replace("cpu", "CPU"),
         CLEAN.encode("utf-16"),
         CLEAN + "    aliases:\n",
+        "x-base: &base {device: cpu}\n" + CLEAN.replace("device: cpu", "<<: *base"),
         "# Überprüft, 确认\n" + CLEAN,
     ],
 )
@@ -40,7 +41,16 @@ def test_a_file_as_people_save_it_reads_like_a_clean_one(read, content):
             r"mine\.yaml:7: models\.t5\.idle_timout: .*'idle_timeout'",
         ),
         (CLEAN + "    decoding: {beam: 2}\n", r"decoding\.beam: .*'beam_size'"),
-        (CLEAN + "    load: ondemand\n", r"models\.t5\.load: .*'on_demand'"),
+        (CLEAN + "    load: ondemand\n", r"models\.t5\.load: .*on_demand"),
+        (CLEAN + "    compute_type: int_8\n", "did you mean 'int8'"),
+        (CLEAN.replace("cpu", "gpu"), "choose from cpu, cuda, auto"),
+        (CLEAN + "    beam_size: 4\n", "belongs under 'decoding'"),
+        (CLEAN + "    aliases: a, b\n", "list in brackets"),
+        (CLEAN + "    decoding: {num_hypotheses: 3}\n", "greater than beam_size"),
+        (CLEAN.replace("port: 8000", "api_keys: one,two"), "list in brackets"),
+        (CLEAN.replace("port: 8000", 'api_keys: ["${KEY}"]'), "env: NAME"),
+        (CLEAN.replace("port: 8000", "memory_limit: 80%"), "such as 8GiB"),
+        (CLEAN.replace("port: 8000", "memory_limit: 8"), "such as 8GiB"),
         (CLEAN.replace("server", "Server"), r":1: Server: .*'server'"),
         (CLEAN + "    device: cuda\n", r":7: the key 'device' is repeated \(first on line 6\)"),
         (CLEAN + "  t5:\n    path: x\n", "'t5' is repeated"),
@@ -74,6 +84,11 @@ def test_words_that_yaml_would_take_for_numbers_or_booleans_stay_words(read):
         "1.10",
         {"no": ("en",)},
     )
+
+
+@pytest.mark.parametrize("size", ["1GiB", "1Gi", "1024 mib", "1073741824", "1073741824B"])
+def test_sizes_are_read_as_people_write_them(read, size):
+    assert read(CLEAN.replace("port: 8000", f"memory_limit: {size}")).server.memory_limit == 2**30
 
 
 def test_paths_start_at_the_file_and_ids_fill_the_gaps(read, tmp_path):

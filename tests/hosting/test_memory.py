@@ -33,7 +33,7 @@ def states(service):
 
 
 def test_the_least_recently_used_model_makes_room():
-    with limited({name: {} for name in "abc"}, memory_limit=200) as service:
+    with limited({name: {} for name in "abc"}, memory_limit=250) as service:
         for name in "abac":
             run_jobs(service, ["x"], name)
         assert states(service) == [State.READY, State.UNLOADED, State.READY]
@@ -48,7 +48,7 @@ def test_ten_models_in_the_room_of_three_answer_a_thousand_mixed_requests():
     names = [f"m{random.Random(n).randrange(10)}" for n in range(1000)]
     models = {f"m{n}": {} for n in range(10)}
     with (
-        limited(models, on_load=on_load, memory_limit=300) as service,
+        limited(models, on_load=on_load, memory_limit=350) as service,
         ThreadPoolExecutor(16) as pool,
     ):
         replies = list(pool.map(lambda name: run_jobs(service, [name], name), names))
