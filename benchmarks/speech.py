@@ -136,14 +136,20 @@ class Bench:
         return found + ([self.faster_whisper(workers, batch_size)] if self.peer else [])
 
     def crowd(self) -> Iterator[Row]:
-        files = [one.path.read_bytes() for one in self.short]
-        for starting in self.contenders(usable_cores() if self.device == "cpu" else 2):
-            with starting as contender:
-                # Ours is done in seconds, so it gets more passes for a like share of noise.
-                passes = 2 if contender.call is upload else 1
-                load = contender.run(files * passes, CALLERS)
-                references = [one.text for one in self.short] * passes
-                yield contender.row(f"short clips, {CALLERS} callers", load, references)
+        """The peer does half of the clips in a turn, and ct2serve all of them around each turn."""
+        with ExitStack() as stack:
+            workers = usable_cores() if self.device == "cpu" else 2
+            contenders = [stack.enter_context(starting) for starting in self.contenders(workers)]
+            loads = [Load() for _ in contenders]
+            references: list[list[str]] = [[] for _ in contenders]
+            for half in (self.short[::2], self.short[1::2], []):
+                for index, contender in enumerate(contenders):
+                    if clips := self.short if contender.call is upload else half:
+                        files = [one.path.read_bytes() for one in clips]
+                        loads[index] += contender.run(files, CALLERS)
+                        references[index] += [one.text for one in clips]
+        for contender, load, texts in zip(contenders, loads, references, strict=True):
+            yield contender.row(f"short clips, {CALLERS} callers", load, texts)
 
     def lone(self) -> Iterator[Row]:
         files = [one.path.read_bytes() for one in self.short]

@@ -9,6 +9,7 @@ The languages condition needs the espeak-ng program.
 import argparse
 import subprocess
 from collections.abc import Callable, Iterator
+from functools import cache
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -34,6 +35,8 @@ CONDITIONS: dict[str, dict[str, Any]] = {
 }
 VOICES = ("de", "fr", "ro", "ru")
 
+load_once = cache(Whisper)
+
 
 class EncodesOnce:
     """Conditions share clips, and the encoder is most of the time that a large model takes."""
@@ -41,7 +44,7 @@ class EncodesOnce:
     _outputs: ClassVar[dict[int, Any]] = {}
 
     def __init__(self, folder: str, **placement: Any) -> None:
-        self._whisper = Whisper(folder, **placement)
+        self._whisper = load_once(folder, **placement)
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self._whisper, name)

@@ -1,6 +1,7 @@
 """Tells a decoded window that can be trusted from one that must be tried again."""
 
 import zlib
+from itertools import pairwise
 
 import regex
 
@@ -14,6 +15,9 @@ _MAX_NO_SPEECH = 0.6
 # People say about 15 bytes of UTF-8 a second, and more in most scripts other than Latin.
 _MIN_BYTES_PER_SECOND = 6
 _ECHO_CHARACTERS = 20
+_INSTANT_SECONDS = 0.03
+# A share of the tokens: punctuation may take no time.
+_USUAL_INSTANTS = 0.08
 _BETWEEN_WORDS = regex.compile(r"\W+")
 
 
@@ -43,11 +47,16 @@ def needs_full_window(decoded: Decoded, speech_seconds: float) -> bool:
         or decoded.no_speech_prob > _MAX_NO_SPEECH
         or len(decoded.text.encode()) < _MIN_BYTES_PER_SECOND * speech_seconds
         or loops(decoded)
-        or _echoes(decoded.text)
     )
 
 
-def _echoes(text: str) -> bool:
+def is_crammed(decoded: Decoded) -> bool:
+    """Whether aligning found no time for several tokens, as with a repeat that nobody said."""
+    lengths = [end - start for start, end in pairwise(decoded.token_times)]
+    return sum(length < _INSTANT_SECONDS for length in lengths) > _USUAL_INSTANTS * len(lengths)
+
+
+def echoes(text: str) -> bool:
     """Whether the text ends by saying something twice, or has a long phrase twice anywhere."""
     plain = _BETWEEN_WORDS.sub(" ", f"{text.lower()} ")
     if any(plain.endswith(plain[-size:] * 2) for size in range(3, _ECHO_CHARACTERS)):

@@ -27,7 +27,9 @@ _DECODING_OPTIONS = (
 
 
 class SpeechModel:
-    prefers_wide_replicas = True
+    # One thread for each replica serves more clips, and leaves no thread waiting on another
+    # while requests decode their audio on the same cores.
+    prefers_wide_replicas = False
 
     def __init__(self, config: ModelConfig, folder: Path, manifest: Manifest) -> None:
         self.config = config
@@ -56,7 +58,7 @@ class SpeechModel:
     def default_policy(self, device: str) -> BatchPolicy:
         # On a CPU, few full windows at a time: a short clip has to wait for the running batch.
         if device == "cpu":
-            return BatchPolicy(8, 8 * short_clips.BUCKETS[0])
+            return BatchPolicy(6, 6 * short_clips.BUCKETS[0])
         return BatchPolicy(32, 32 * FULL_POSITIONS)
 
     def create_engine(self, placement: Placement) -> Engine:

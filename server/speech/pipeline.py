@@ -126,7 +126,11 @@ class _Transcription:
                 in_flight.append((channel, window, self._job(window)))
                 yield in_flight[-1][2]
 
-        for decoded in self._session.map(jobs()):
+        # A window holds 3 MB, so long recordings share about two batches for each replica.
+        hosted = self._session.hosted
+        batch_size, replicas = hosted.batch_shape
+        ahead = replicas * max(2, batch_size // hosted.requests)
+        for decoded in self._session.map(jobs(), max_pending=ahead):
             yield *in_flight.popleft(), decoded
 
     def _languages(self) -> list[str]:
@@ -173,17 +177,17 @@ class _Transcription:
             temperature=options.temperature and max(options.temperature, _LEAST_TEMPERATURE),
         )
         clip = Clip(features, self._prompt, languages, options.task)
-        return Job(clip, key, positions or FULL_POSITIONS)
+        return _window_job(clip, key)
 
     def _segments(self, window: Window, job: WindowJob, decoded: Decoded) -> Iterator[Segment]:
         """Takes a window's first attempt, and whatever further attempts it turns out to need."""
         key: BatchKey = job.key  # type: ignore[assignment]
         if key.short_positions:
             self._count("short_clip")
-            if self._needs_full_window(window, decoded):
+            if self._needs_full_window(window, job.item, key, decoded):
                 self._count("short_clip_fallback")
                 key = replace(key, short_positions=None)
-                decoded = self._run(Job(job.item, key, FULL_POSITIONS))
+                decoded = self._run(_window_job(job.item, key))
         if not key.temperature and doubts.went_wrong(decoded):
             decoded = self._retry_warmer(job.item, key, decoded)
         if doubts.is_not_speech(decoded):
@@ -207,17 +211,27 @@ class _Transcription:
             job = self._job(window, language)
             yield from self._segments(window, job, self._run(job))
 
-    def _needs_full_window(self, window: Window, decoded: Decoded) -> bool:
-        return doubts.needs_full_window(decoded, window.speech_after(0)) or bool(
-            unread_from(window, decoded.tokens, self._vocabulary)
-        )
+    def _needs_full_window(
+        self, window: Window, clip: Clip, key: BatchKey, decoded: Decoded
+    ) -> bool:
+        if doubts.needs_full_window(decoded, window.speech_after(0)):
+            return True
+        if unread_from(window, decoded.tokens, self._vocabulary):
+            return True
+        if not doubts.echoes(decoded.text):
+            return False
+        # People do repeat themselves. Aligning tells, at a fraction of a full window's cost.
+        if self._model.can_align and not key.align:
+            aligned = self._run(_window_job(clip, replace(key, align=True)))
+            return aligned.tokens != decoded.tokens or doubts.is_crammed(aligned)
+        return not key.align or doubts.is_crammed(decoded)
 
     def _retry_warmer(self, clip: Clip, key: BatchKey, first: Decoded) -> Decoded:
         self._count("temperature_fallback")
         attempts = [first]
         for temperature in _RETRY_TEMPERATURES:
             warmer = replace(key, temperature=temperature, short_positions=None)
-            attempts.append(self._run(Job(clip, warmer, FULL_POSITIONS)))
+            attempts.append(self._run(_window_job(clip, warmer)))
             # Heat breaks a loop, but does not make an unsure model surer.
             if not doubts.loops(attempts[-1]):
                 break
@@ -230,3 +244,7 @@ class _Transcription:
 
     def _note(self, trouble: str, window: Window) -> None:
         self._troubles.setdefault(trouble, []).append(window.start)
+
+
+def _window_job(clip: Clip, key: BatchKey) -> WindowJob:
+    return Job(clip, key, key.short_positions or FULL_POSITIONS)

@@ -39,6 +39,11 @@ class ScriptedEngine(FakeEngine):
             avg_logprob=-0.2,
             no_speech_prob=0.01,
             unfinished=False,
+            # A token every 0.2 s, and those that do not fit in the clip all at its end.
+            token_times=[
+                min(at / 5, clip.features.shape[1] / 100) for at in range(len(tokens) + 1)
+            ],
+            token_probabilities=[0.9] * len(tokens),
         )
         return replace(usual, **fields)
 

@@ -24,8 +24,8 @@ def events(service):
     "doubtful",
     [
         LOOP,
-        {"says": ["The train leaves at seven. The train leaves at seven."]},
-        {"says": ["The train leaves the station at seven. At seven."]},
+        {"says": ["The train leaves the station at seven. The train leaves the station at seven."]},
+        {"says": ["The train leaves the station at seven in the morning, in the morning."]},
         {"says": ["The."]},
         {"says": []},
         {"unfinished": True},
@@ -38,6 +38,13 @@ def test_a_doubtful_short_clip_gets_the_full_window(doubtful):
     with scripted_service(lambda _, batch: batch.key.short_positions and doubtful) as service:
         assert service.transcribe(speech("train")).text == SENTENCE
         assert events(service) == {"short_clip": 1, "short_clip_fallback": 1}
+
+
+@pytest.mark.parametrize("timestamps", ["none", "word"])
+def test_a_repeat_that_there_was_time_to_say_is_kept(timestamps):
+    with scripted_service(lambda *_: {"says": ["Mind the gap. Mind the gap."]}) as service:
+        assert service.transcribe(speech("train"), timestamps=timestamps).text.count("gap") == 2
+        assert events(service) == {"short_clip": 1}
 
 
 @pytest.mark.parametrize(
