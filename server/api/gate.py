@@ -59,7 +59,8 @@ class Gate:
             raise refusal
         if view is None or hasattr(view, "is_open") or request.method == "OPTIONS":
             return
-        self._admit(config.max_requests)
+        if not hasattr(view, "is_status"):
+            self._admit(config.max_requests)
         self._access.check(config, _protocol_key(), admin=hasattr(view, "is_admin"))
 
     def _admit(self, limit: int) -> None:

@@ -13,6 +13,7 @@ from ct2serve.api.protocol import (
     openai_error,
     read_json,
     service,
+    status_route,
 )
 from ct2serve.config.schema import Device
 from ct2serve.config.validation import Settings, parse_request
@@ -50,6 +51,7 @@ def translate() -> Response:
 
 
 @routes.get("/v1/models")
+@status_route
 def list_models() -> Response:
     return jsonify(object="list", data=[describe(model) for model in service().registry])
 

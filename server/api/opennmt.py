@@ -8,6 +8,7 @@ from typing import Any
 
 from flask import Response, jsonify, request
 
+from ct2serve.api.gate import gate
 from ct2serve.api.headers import with_warnings
 from ct2serve.api.protocol import (
     HttpError,
@@ -51,6 +52,8 @@ class CloneRequest(Settings):
 @routes.get("/health")
 @open_route
 def health() -> Response:
+    if gate().draining:
+        raise HttpError("The server is shutting down.", 503, "not_ready")
     if service().registry.wait_until_started(0):
         return jsonify(status="ok")
     raise HttpError("The start-up models are loading.", 503, "not_ready")

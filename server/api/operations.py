@@ -10,6 +10,7 @@ from ct2serve.api.protocol import (
     open_route,
     openai_error,
     service,
+    status_route,
     with_status,
 )
 
@@ -44,5 +45,6 @@ def reload() -> Response:
 
 
 @routes.get("/metrics")
+@status_route
 def metrics() -> Response:
     return Response(gate().metrics.render(), content_type=CONTENT_TYPE_LATEST)

@@ -75,6 +75,8 @@ def _marker(attribute: str) -> Callable[[View], View]:
 # Without a mark, a route needs an API key (if there are any) and takes a body of max_text_size.
 # Needs no key, and is answered under any load and while draining, so it must be cheap.
 open_route = _marker("is_open")
+# Needs a key, but is otherwise the same, so that monitoring sees an overloaded server.
+status_route = _marker("is_status")
 # Loads, unloads, clones or reloads.
 admin_route = _marker("is_admin")
 # Takes a body of max_upload_size.

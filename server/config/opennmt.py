@@ -200,7 +200,10 @@ def clone_config(
             entry = original.entry
             changes["opt"] = entry.opt | (opt or {})
             changes["ct2_translate_batch_args"] = entry.ct2_translate_batch_args | decoding
-            return configure(entry.model_copy(update=changes), original.root)
+            clone = configure(entry.model_copy(update=changes), original.root)
+            if problem := clone.decoding.too_many_hypotheses:
+                raise ConfigError(problem)
+            return clone
         return original.updated(
             id=model_id,
             aliases=(),

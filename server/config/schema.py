@@ -194,6 +194,8 @@ class KeyConfig(Settings):
             raise ValueError("variables are not expanded here; write {env: NAME}")
         if not self.secret:
             raise ValueError(f"the variable {self.env} is not set" if self.env else "is empty")
+        if not self.secret.isascii():
+            raise ValueError("must be ASCII, since it travels in a header")
         return self
 
 

@@ -61,7 +61,7 @@ def choose_devices(device: str, indices: tuple[int, ...]) -> tuple[str, tuple[in
         if device == "cuda":
             raise ModelUnavailable(
                 "device is cuda, but no GPU is visible. Check the NVIDIA driver (nvidia-smi) and "
-                "CUDA_VISIBLE_DEVICES, or set device: cpu.",
+                "CUDA_VISIBLE_DEVICES, or set device: cpu (in conf.json, opt.gpu: -1).",
                 param="device",
             )
         return "cpu", (0,)

@@ -148,6 +148,13 @@ class HostedModel:
             self._await_ready(ticket or Ticket())
             self.last_used = time.monotonic()
 
+    def begin_load(self) -> None:
+        """Starts to load, without waiting, unless a failure's back-off is still running."""
+        with self._changed:
+            is_absent = self.state in (State.UNLOADED, State.PARKED, State.FAILED)
+            if is_absent and not self._closed and time.monotonic() >= self._retry_at:
+                self._start_keeper(State.LOADING)
+
     def unload(self, *, to_cpu: bool = False) -> None:
         """Returns when queued work is done and the memory is free. A CPU model cannot be parked."""
         with self._changed:
@@ -210,8 +217,7 @@ class HostedModel:
                     self._stays != stay or time.monotonic() < self._retry_at
                 ):
                     raise self._failure(f"Model '{self.name}' cannot load: {self.error}")
-                if self.state in (State.UNLOADED, State.PARKED, State.FAILED):
-                    self._start_keeper(State.LOADING)
+                self.begin_load()
                 waited = True
                 self._changed.wait(POLL_S)
                 ticket.check()

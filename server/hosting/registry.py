@@ -3,13 +3,12 @@
 import threading
 import weakref
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import suppress
 from itertools import count
 
 from ct2serve.config.schema import ModelConfig
 from ct2serve.converters.manifest import Kind
 from ct2serve.errors import InvalidRequest, ModelUnavailable, NotFound, suggest
-from ct2serve.hosting.hosted import FIRST_RETRY_S, LONGEST_RETRY_S, Host, HostedModel, State
+from ct2serve.hosting.hosted import Host, HostedModel, State
 
 MAX_CLONES = 64
 
@@ -19,7 +18,7 @@ class Registry:
         self.host = host
         self._lock = threading.Lock()
         self._closed = threading.Event()
-        self._first_tries: list[threading.Event] = []
+        self._started = threading.Event()
         self._clones: set[HostedModel] = set()
         self._retired: weakref.WeakSet[HostedModel] = weakref.WeakSet()
         self._publish([HostedModel(name, config, host) for name, config in configs.items()])
@@ -112,18 +111,16 @@ class Registry:
 
     def start(self) -> None:
         """Begins to load the start-up models, side by side."""
-        for model in self._startup_models():
-            tried = threading.Event()
-            self._first_tries.append(tried)
-            threading.Thread(target=self._load_at_start, args=(model, tried), daemon=True).start()
+        threading.Thread(target=self._keep_ready, name="start-up", daemon=True).start()
 
     def wait_until_started(self, timeout_s: float | None = None) -> bool:
         """Whether every start-up model has loaded or failed."""
-        return all(tried.wait(timeout_s) for tried in self._first_tries)
+        return self._started.wait(timeout_s)
 
     def not_ready(self) -> list[HostedModel]:
         """Start-up models that cannot answer. One that was unloaded on purpose can."""
-        return [model for model in self._startup_models() if model.error or not model.has_loaded]
+        at_start = (model for model in self if model.config.load == "startup")
+        return [model for model in at_start if model.error or not model.has_loaded]
 
     def can_serve(self) -> bool:
         """False if loads failed, and whatever else is configured would have to be downloaded."""
@@ -132,25 +129,28 @@ class Registry:
             model.description.on_disk or model.config.path for model in sound
         )
 
+    def require_servable(self) -> None:
+        if not self.can_serve():
+            failed = (model for model in self if model.error)
+            raise ModelUnavailable(
+                " ".join(f"Model '{m.name}' cannot load: {m.error}" for m in failed)
+            )
+
     def close(self) -> None:
         self._closed.set()
         for model in (*self, *self._retired):
             model.close()
 
-    def _startup_models(self) -> list[HostedModel]:
-        return [model for model in self if model.config.load == "startup"]
-
-    def _load_at_start(self, model: HostedModel, tried: threading.Event) -> None:
-        """Keeps trying, since a server that is not ready gets no request that would."""
-        delay_s = FIRST_RETRY_S
-        while not model.has_loaded and model in self._models:
-            with suppress(ModelUnavailable):
-                model.load()
-            tried.set()
-            delay_s = min(4 * delay_s, 10 * LONGEST_RETRY_S)
-            if not model.has_loaded and self._closed.wait(delay_s):
-                break
-        tried.set()
+    def _keep_ready(self) -> None:
+        """Retries start-up models, since a server that is not ready gets no request that would."""
+        while True:
+            waiting = self.not_ready()
+            for model in waiting:
+                model.begin_load()
+            if all(model.error for model in waiting):
+                self._started.set()
+            if self._closed.wait(1 if self._started.is_set() else 0.02):
+                return
 
     def _publish(self, models: list[HostedModel]) -> None:
         """Replaces the tables whole, so that readers need no lock."""

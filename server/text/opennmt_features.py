@@ -29,7 +29,9 @@ class SourceFeatures:
         rows = [word.split(SEPARATOR) for word in text.split()]
         rows = [row if len(row) > 1 else row + self._defaults for row in rows]
         for number, row in enumerate(rows, 1):
-            if len(row) != self.count + 1 or not row[0]:
+            if not all(row):
+                raise InvalidRequest(f"Word {number}, or one of its features, is empty.")
+            if len(row) != self.count + 1:
                 raise self._miscount(number, len(row) - 1)
         words, *features = (" ".join(column) for column in zip(*rows, strict=True))
         return words, features

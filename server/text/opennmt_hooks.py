@@ -51,7 +51,7 @@ def _import(name: str) -> Hook:
         hook: Hook = getattr(importlib.import_module(module), function)
     except Exception as error:
         raise ConfigError(
-            f"The hook {name} cannot be imported from the Python path: {one_line(error)}"
+            f"The hook {name} cannot be imported: {one_line(error)}. Is its folder in PYTHONPATH?"
         ) from None
     return hook
 

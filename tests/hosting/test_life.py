@@ -65,6 +65,24 @@ def test_a_failed_load_is_not_repeated_before_its_back_off_ends(monkeypatch):
         assert run_jobs(service, ["a"]) == ["A"]
 
 
+def test_a_start_up_model_that_fails_later_recovers_without_a_request(monkeypatch):
+    monkeypatch.setattr(hosted, "FIRST_RETRY_S", 0)
+    loads = []
+
+    def on_load(name, placement):
+        loads.append(name)
+        if len(loads) == 2:
+            raise OSError("disk trouble")
+
+    with fake_service(on_load=on_load) as service:
+        service.registry.start()
+        service.registry.wait_until_started()
+        service.registry.find("fake").unload()
+        with pytest.raises(ModelUnavailable):
+            run_jobs(service, ["a"])
+        eventually(lambda: not service.registry.not_ready())
+
+
 def test_unloading_waits_for_running_work_and_newcomers_wait_out_the_drain():
     engine = Turnstile()
     with fake_service(engine) as service:

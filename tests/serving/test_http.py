@@ -144,7 +144,7 @@ def test_a_full_server_refuses_with_retry_after_and_stays_healthy(limited):
         eventually(lambda: server.service.registry.find(7).requests == 4)
         refused = server.post("/v1/translate", json={"text": "good day", "model": 7})
         assert (refused.status_code, refused.headers["Retry-After"]) == (429, "1")
-        assert server.get("/health").ok
+        assert all(server.get(path).ok for path in ("/health", "/metrics", "/v1/models"))
         if limited == "model":  # OpenNMT's clients wait instead.
             patient = in_background(
                 server.post, "/translator/translate", json=[{"id": 7, "src": "a"}]
@@ -180,5 +180,6 @@ def test_draining_fails_readiness_refuses_new_work_and_finishes_the_old():
         assert server.post("/v1/translate", json={"text": "a"}).status_code == 503
         assert server.get("/health").ok
         assert server.get("/languages").ok
+        assert server.get("/translator/health").status_code == 503
         engine.open()
         assert (running.result()[0]["text"], draining.result()) == ("GOOD DAY", True)
