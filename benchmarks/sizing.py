@@ -8,7 +8,7 @@ import json
 import subprocess
 import sys
 import tempfile
-from itertools import cycle, islice
+from itertools import cycle, islice, product
 from pathlib import Path
 from typing import Any
 
@@ -77,11 +77,10 @@ def main() -> None:
     parser.add_argument("--models", nargs="+", default=MODELS)
     parser.add_argument("--compute-types", nargs="+", default=("int8", "float32"))
     arguments = parser.parse_args()
-    rows = [
-        compare(hub, compute_type, arguments)
-        for hub in arguments.models
-        for compute_type in arguments.compute_types
-    ]
+    rows = []
+    for hub, compute_type in product(arguments.models, arguments.compute_types):
+        rows.append(compare(hub, compute_type, arguments))
+        print(*rows[-1].values(), file=sys.stderr)
     print(machine(), markdown_table(rows), sep="\n\n")
     sys.exit(not all(row["Within 20%"] for row in rows))
 

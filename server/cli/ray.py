@@ -1,6 +1,5 @@
 """`ct2serve ray`."""
 
-import ipaddress
 import logging
 import queue
 import signal
@@ -10,13 +9,12 @@ from typing import Any
 
 import click
 
-from ct2serve.api.access import needs_key
 from ct2serve.cli.options import config_option
+from ct2serve.cli.serve import listen
 from ct2serve.cluster.driver import Driver, connect
 from ct2serve.config.files import find_config, read_config
 from ct2serve.config.schema import Config
 from ct2serve.errors import Ct2serveError, ModelUnavailable
-from ct2serve.listener import bind
 from ct2serve.logs import set_up_logging
 
 log = logging.getLogger(__name__)
@@ -38,10 +36,9 @@ def command(config: str | None, address: str | None, **flags: Any) -> None:
     file = find_config(config)
     running = _read(file, **{name: value for name, value in flags.items() if value is not None})
     set_up_logging(running.server.log_format)
-    with bind(running.server.host, running.server.port) as probe:  # Ray's own error is obscure.
+    probe, url = listen(running.server)
+    with probe:  # Ray's own error for a port in use is obscure.
         host, port = probe.getsockname()[:2]
-    if not ipaddress.ip_address(host).is_loopback and not needs_key(running.server):
-        log.warning("Listening on %s with no API key: anyone who reaches it can use it.", host)
     running = _read(file, host=host, port=port)
 
     signals: queue.SimpleQueue[int] = queue.SimpleQueue()
@@ -51,7 +48,7 @@ def command(config: str | None, address: str | None, **flags: Any) -> None:
         # In place of Ray's handler. It also ends a wait for replicas that never come.
         signal.signal(signal.SIGTERM, signal.default_int_handler)
         driver.deploy(running)
-        log.info("Ready on http://%s:%d", f"[{host}]" if ":" in host else host, port)
+        log.info("Ready on %s", url)
         while True:
             with suppress(queue.Empty):
                 signals.get(timeout=0.2)

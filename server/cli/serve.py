@@ -7,6 +7,7 @@ import os
 import queue
 import shlex
 import signal
+import socket
 import sys
 import threading
 from pathlib import Path
@@ -17,6 +18,7 @@ import click
 from ct2serve.api.access import configured_keys, needs_key
 from ct2serve.app import create_app
 from ct2serve.cli.options import config_option
+from ct2serve.config.schema import ServerConfig
 from ct2serve.errors import Ct2serveError
 from ct2serve.languages import closest
 from ct2serve.listener import Listener, bind
@@ -27,6 +29,8 @@ log = logging.getLogger(__name__)
 
 SIGHUP = getattr(signal, "SIGHUP", 0)  # Windows has none.
 OPENNMT_DEFAULT_FILE = Path("available_models/conf.json")
+
+Events = queue.SimpleQueue[int | Ct2serveError]
 
 
 @click.command("serve")
@@ -48,6 +52,33 @@ def command(config: str | None, model_config: str | None, debug: bool, **flags: 
     settings = service.config.server
     set_up_logging(settings.log_format, level)
 
+    sock, url = listen(settings)
+
+    # Safe to use from a signal handler. It holds signals, or why the start failed.
+    events: Events = queue.SimpleQueue()
+    for number in filter(None, (signal.SIGINT, signal.SIGTERM, SIGHUP)):
+        signal.signal(number, lambda number, frame: events.put(number))
+    listener = Listener(create_app(service), sock, settings)
+    service.registry.start()
+    listener.start()
+    cores = service.registry.host.cores.cores
+    log.info("Listening on %s with %s; %d usable cores.", url, service.config_file, cores)
+    threading.Thread(target=_announce, args=(service, url, events), daemon=True).start()
+
+    while (event := _next_event(events)) == SIGHUP:
+        threading.Thread(target=_reload, args=(service,), daemon=True).start()
+    if isinstance(event, Ct2serveError):
+        raise event
+    signal.signal(signal.SIGINT, signal.SIG_DFL)  # A second Ctrl-C does not wait.
+    timeout_s = service.config.server.drain_timeout
+    log.info("Finishing the work in hand, for at most %g s.", timeout_s)
+    if not listener.drain(timeout_s):
+        log.warning("Some requests did not end in time.")
+    _exit()
+
+
+def listen(settings: ServerConfig) -> tuple[socket.socket, str]:
+    """The bound socket and its URL. Warns of settings that leave it more open than they seem."""
     sock = bind(settings.host, settings.port)
     address, port = sock.getsockname()[:2]
     is_local = ipaddress.ip_address(address).is_loopback
@@ -64,35 +95,10 @@ def command(config: str | None, model_config: str | None, debug: bool, **flags: 
     if ipaddress.ip_address(address).is_unspecified:
         address = "127.0.0.1" if address == "0.0.0.0" else "::1"
     url = f"http://[{address}]:{port}" if ":" in address else f"http://{address}:{port}"
-
-    # Safe to use from a signal handler. It holds signals, or None for a start that failed.
-    events: queue.SimpleQueue[int | None] = queue.SimpleQueue()
-    for number in filter(None, (signal.SIGINT, signal.SIGTERM, SIGHUP)):
-        signal.signal(number, lambda number, frame: events.put(number))
-    listener = Listener(create_app(service), sock, settings)
-    service.registry.start()
-    listener.start()
-    cores = service.registry.host.cores.cores
-    log.info("Listening on %s with %s; %d usable cores.", url, service.config_file, cores)
-    threading.Thread(target=_announce, args=(service, url, events), daemon=True).start()
-
-    while (event := _next_event(events)) == SIGHUP:
-        threading.Thread(target=_reload, args=(service,), daemon=True).start()
-    if event is None:
-        raise click.ClickException(
-            " ".join(
-                f"Model '{m.name}' cannot load: {m.error}" for m in service.registry if m.error
-            )
-        )
-    signal.signal(signal.SIGINT, signal.SIG_DFL)  # A second Ctrl-C does not wait.
-    timeout_s = service.config.server.drain_timeout
-    log.info("Finishing the work in hand, for at most %g s.", timeout_s)
-    if not listener.drain(timeout_s):
-        log.warning("Some requests did not end in time.")
-    _exit()
+    return sock, url
 
 
-def _next_event(events: queue.SimpleQueue[int | None]) -> int | None:
+def _next_event(events: Events) -> int | Ct2serveError:
     while True:
         try:
             # Python runs signal handlers only when this thread wakes.
@@ -108,11 +114,14 @@ def _reload(service: Service) -> None:
         log.error("The reload changed nothing: %s", error)
 
 
-def _announce(service: Service, url: str, events: queue.SimpleQueue[int | None]) -> None:
+def _announce(service: Service, url: str, events: Events) -> None:
     service.registry.wait_until_started()
-    if not service.registry.can_serve():
-        events.put(None)
-    elif service.config.server.log_format == "json":
+    try:
+        service.registry.require_servable()
+    except Ct2serveError as error:
+        events.put(error)
+        return
+    if service.config.server.log_format == "json":
         log.info("Ready on %s", url)
     else:
         click.echo(f"Ready on {url}. Try:\n  {_example(service, url)}")

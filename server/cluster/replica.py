@@ -13,7 +13,6 @@ from ct2serve.app import create_app
 from ct2serve.cluster.bridge import Bridge
 from ct2serve.cluster.downloads import SharedDownloads
 from ct2serve.config.schema import Config
-from ct2serve.errors import ModelUnavailable
 from ct2serve.logs import set_up_logging
 from ct2serve.service import Service
 
@@ -31,16 +30,14 @@ class Replica:
         # The affinity mask shows the whole node.
         self._service.registry.host.cores.cores = cores
         libretranslate.downloads = SharedDownloads(downloads)
+        self._app = create_app(self._service)
         registry = self._service.registry
         registry.start()
         registry.wait_until_started()  # Ray sends no request until this returns.
-        if not registry.can_serve():
-            raise ModelUnavailable(
-                " ".join(f"Model '{m.name}' cannot load: {m.error}" for m in registry if m.error)
-            )
+        registry.require_servable()
 
     def __serve_build_asgi_app__(self) -> Bridge:
-        app, limits = create_app(self._service), self._service.config.server
+        app, limits = self._app, self._service.config.server
         app.before_request(_refuse_changes)
         app.after_request(self._sign)
         return Bridge(app, limits.max_requests, max(limits.max_upload_size, limits.max_text_size))

@@ -21,11 +21,15 @@ Outcome = TypeVar("Outcome")
 def place(config: ModelConfig, cores: CoreBudget, owner: object, *, wide: bool) -> list[Placement]:
     """One placement per device. On a CPU, `owner` holds its threads until it releases them."""
     device, indices = choose_devices(config.device, config.device_index)
-    if device == "cpu":
-        shape = cores.assign(owner, config.inter_threads, config.intra_threads, wide=wide)
-    else:
-        shape = config.inter_threads or 1, config.intra_threads or 1
-    return [Placement(device, index, *shape, config.compute_type) for index in indices]
+    if device != "cpu":
+        return place_on_gpus(config, indices)
+    shape = cores.assign(owner, config.inter_threads, config.intra_threads, wide=wide)
+    return [Placement(device, 0, *shape, config.compute_type)]
+
+
+def place_on_gpus(config: ModelConfig, indices: tuple[int, ...]) -> list[Placement]:
+    shape = config.inter_threads or 1, config.intra_threads or 1
+    return [Placement("cuda", index, *shape, config.compute_type) for index in indices]
 
 
 def policy_for(batching: BatchingConfig, default: BatchPolicy) -> BatchPolicy:

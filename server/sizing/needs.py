@@ -15,7 +15,7 @@ from ct2serve.hosting.cores import CoreBudget
 from ct2serve.hosting.devices import CUBLAS_CURE, Placement, gpu_count, load_cublas
 from ct2serve.hosting.footprint import Footprint
 from ct2serve.hosting.memory import MemoryBudget
-from ct2serve.hosting.replicas import place, policy_for
+from ct2serve.hosting.replicas import place, place_on_gpus, policy_for
 from ct2serve.loader import FolderLoader
 from ct2serve.text.opennmt_hooks import Hooks
 from ct2serve.text.tokenizers import SpaceTokenizer, open_tokenizer
@@ -81,8 +81,8 @@ def find_needs(
             needs.footprint = loader.footprint(config, needs.placements, fitted)
             if fitted != policy:
                 needs.notes.append(f"server.memory_limit cuts its batches to {fitted.full_size}.")
-    with needs.step():
-        config.decoding.check_hypothesis_count()
+    if problem := config.decoding.too_many_hypotheses:
+        needs.problems.append(problem)
     return needs
 
 
@@ -122,11 +122,7 @@ def _place(needs: Needs, cores: CoreBudget, *, wide: bool) -> list[Placement]:
         "No GPU is visible here, so it will not load on this machine. It is sized for a GPU, whose "
         f"driver, cuBLAS 12 and compute types remain to be checked there.{counted}"
     )
-    shape = config.inter_threads or 1, config.intra_threads or 1
-    return [
-        Placement("cuda", index, *shape, config.compute_type)
-        for index in config.device_index or (0,)
-    ]
+    return place_on_gpus(config, config.device_index or (0,))
 
 
 def _try_device(needs: Needs) -> None:

@@ -15,7 +15,7 @@ from ct2serve.config.schema import ServerConfig
 from ct2serve.errors import ConfigError
 from ct2serve.hosting.cores import CoreBudget
 from ct2serve.hosting.footprint import Footprint
-from ct2serve.hosting.memory import MemoryBudget
+from ct2serve.hosting.memory import LOAD_MARGIN, MemoryBudget
 from ct2serve.loader import FolderLoader
 from ct2serve.sizing.needs import Needs, find_needs
 
@@ -134,10 +134,10 @@ def _add_up_ram(found: Survey, settings: ServerConfig) -> None:
         )
 
 
-def _room_to_load(wanted: Footprint, loaded: list[Footprint]) -> int:
+def _room_to_load(wanted: Footprint, loaded: list[Footprint]) -> float:
     """As in MemoryBudget, where all models share one reserve for their batches."""
     reserve = max(footprint.busy_bytes for footprint in loaded)
-    own = max(reserve + wanted.load_peak_bytes, wanted.ram_bytes + wanted.busy_bytes)
+    own = max(reserve + LOAD_MARGIN * wanted.load_peak_bytes, wanted.ram_bytes + wanted.busy_bytes)
     return own + sum(footprint.ram_bytes for footprint in loaded)
 
 

@@ -12,7 +12,7 @@ from ct2serve.sizing.trials import MAX_CALLERS, Choice, Drive, Load, Run
 # A smaller gain may be noise, and is no reason to change a setting.
 LEAST_GAIN = 1.05
 # A compute type that changes more of the output than this is not recommended.
-MOST_CHANGE = 0.15
+MOST_CHANGE = 0.2
 # The rest of the time goes to counting callers.
 _SHARE_FOR_SETTINGS = 0.65
 # Loading, and settings that are slower than the first, take time too.
