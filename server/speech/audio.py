@@ -37,6 +37,8 @@ _MAX_AMPLITUDE = 8.0
 _EXACT_LENGTH = {"flac", "mp4", "ogg"}
 # These have no header, and telephone samples can pass for them and decode to noise.
 _GUESSWORK = {"gsm", "amrnb", "amrwb"}
+# PyAV 18 refuses a file whose tags are not UTF-8. Version 19 takes it, and has no such argument.
+_LENIENT_TAGS: dict[str, Any] = {"metadata_errors": "ignore"} if av.__version__[:3] == "18." else {}
 _UNREADABLE = (
     "The audio cannot be decoded: its format is unknown or its header is missing. A later slice of"
     " a recording must be joined to the first, playlists are not followed, and samples with no"
@@ -107,12 +109,12 @@ class Recording:
         if encoding:
             settings["sample_rate"] = str(self._options.sample_rate)
             settings["ch_layout"] = f"{self._options.channels}C"
-        container = av.open(
+        container: InputContainer = av.open(
             cast(IO[bytes], _Nameless(file)),
             "r",
             format=encoding and encoding.removeprefix("pcm_"),
             container_options=settings,
-            metadata_errors="ignore",
+            **_LENIENT_TAGS,
         )
         # Working out missing timestamps buffers packets without limit.
         container.flags &= ~cast(int, Flags.gen_pts.value)

@@ -75,6 +75,12 @@ def test_headerless_samples_must_be_declared(encoding, format, codec):
         decode(raw, encoding=encoding)
 
 
+def test_tags_need_not_be_utf8():
+    wav = encode(tone(1))
+    assert b"Lavf" in wav
+    assert decode(wav.replace(b"Lavf", b"Caf\xe9"))[1].duration == 1
+
+
 def test_arrays_are_taken_at_their_rate():
     assert np.array_equal(decode(tone(1).astype(np.float64))[0], tone(1))
     assert decode(np.stack([tone(1), tone(1)], 1), sample_rate=8_000)[1].duration == 2

@@ -25,7 +25,7 @@ def events(service):
     [
         LOOP,
         {"says": ["The train leaves the station at seven. The train leaves the station at seven."]},
-        {"says": ["The train leaves the station at seven in the morning, in the morning."]},
+        {"says": ["The slow train to the coast leaves here at seven in the morning. Morning."]},
         {"says": ["The."]},
         {"says": []},
         {"unfinished": True},
