@@ -14,8 +14,9 @@ from ct2serve.cli.serve import listen
 from ct2serve.cluster.driver import Driver, connect
 from ct2serve.config.files import find_config, read_config
 from ct2serve.config.schema import Config
-from ct2serve.errors import Ct2serveError, ModelUnavailable
+from ct2serve.errors import ConfigError, Ct2serveError, ModelUnavailable
 from ct2serve.logs import set_up_logging
+from ct2serve.sizing.survey import survey
 
 log = logging.getLogger(__name__)
 
@@ -63,11 +64,16 @@ def _read(file: Path, **server: Any) -> Config:
 def _redeploy(driver: Driver, file: Path, running: Config) -> Config:
     try:
         changed = _read(file, host=running.server.host, port=running.server.port)
+        # Ray stops a replica before it tries its successor. Other machines cannot be checked here.
+        if driver.is_local and (problems := survey(str(file), fetch=True).all_problems):
+            raise ConfigError(" ".join(problems))
         driver.deploy(changed)
+    except ModelUnavailable as error:
+        log.error("Deploying the previous configuration again: %s", error)
+        driver.deploy(running)
+        return running
     except Ct2serveError as error:
         log.error("The configuration stays as it was: %s", error)
-        if isinstance(error, ModelUnavailable):  # Some replicas have been taken down for it.
-            driver.deploy(running)
         return running
     log.info("Deployed %s again.", file)
     return changed

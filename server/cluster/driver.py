@@ -22,7 +22,7 @@ _HOME = "USERPROFILE" if os.name == "nt" else "HOME"
 
 class Driver:
     def __init__(self, *, is_local: bool) -> None:
-        self._is_local = is_local
+        self.is_local = is_local
 
     def deploy(self, config: Config) -> None:
         """Returns when every replica answers. Running ones are replaced a few at a time."""
@@ -30,7 +30,7 @@ class Driver:
 
         from ct2serve.cluster.deployment import bind
 
-        if self._is_local:
+        if self.is_local:
             _require_room(config)
             application = bind(config, _local_cpus(config), {_HOME: str(Path.home())})
         else:
@@ -38,9 +38,7 @@ class Driver:
         try:
             serve.run(application, name=APPLICATION)
         except RuntimeError as error:
-            # Ray's message is the replica's whole traceback.
-            own = re.findall(r"ct2serve\.errors\.\w+: (.*)", str(error))
-            raise ModelUnavailable(own[-1] if own else one_line(error)) from None
+            raise ModelUnavailable(f"{one_line(error)} The replicas' log has the cause.") from None
 
 
 @contextmanager

@@ -199,7 +199,10 @@ def test_sighup_deploys_a_good_file_and_ignores_a_bad_one(cluster):
     write_config(cluster.folder, CONFIG | {"ray": {"replicsa": 2}})
     cluster.process.send_signal(signal.SIGHUP)
     eventually(lambda: "did you mean 'replicas'" in cluster.log())
-    assert cluster.get("/v1/models/t5").status_code == 200
+    write_config(cluster.folder, CONFIG | {"models": {"t5": {"path": "gone"}}})
+    cluster.process.send_signal(signal.SIGHUP)
+    eventually(lambda: "stays as it was: Model 't5'" in cluster.log())
+    assert all(reply.ok for reply in on_each_replica(cluster, "/v1/models/t5").values())
 
     autoscaling = {"replicas": 1, "max_replicas": 2, "cpus_per_replica": 1, "target_requests": 2}
     changed = {"ray": autoscaling | {"upscale_delay": 0}, "models": {"new": CONFIG["models"]["t5"]}}
