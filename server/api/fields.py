@@ -1,12 +1,47 @@
 """Options that arrive as flat fields: a form, a query string or KServe's parameters."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from typing import Any
+from urllib.parse import parse_qsl
+
+from flask import request
 
 from ct2serve.config.validation import Parsed, parse_request
-from ct2serve.errors import suggest
+from ct2serve.errors import InvalidRequest, suggest
 
 MAX_NAMED_UNKNOWN = 5
+
+
+def read_fields() -> dict[str, str]:
+    """Those of the query string and of the form."""
+    is_query = request.mimetype == "application/x-www-form-urlencoded"
+    form = parse_query(request.get_data()) if is_query else multipart_fields()
+    return single_values(parse_query(request.query_string) + form)
+
+
+def parse_query(query: bytes) -> list[tuple[str, str]]:
+    """Flask would hand on `%E9` as those three characters."""
+    try:
+        return parse_qsl(query.decode(), keep_blank_values=True, errors="strict")
+    except UnicodeDecodeError:
+        raise InvalidRequest("The form or query string is not UTF-8.") from None
+
+
+def multipart_fields() -> list[tuple[str, str]]:
+    fields = list(request.form.items(multi=True))
+    for name, value in fields:
+        if "\ufffd" in value:  # What Flask has put in place of each bad byte.
+            raise InvalidRequest(f"{name[:100]} is not UTF-8, or has U+FFFD.", param=name[:100])
+    return fields
+
+
+def single_values(fields: Iterable[tuple[str, str]]) -> dict[str, str]:
+    """Taking one value of a repeated field would lose the others in silence."""
+    values: dict[str, str] = {}
+    for name, value in fields:
+        if values.setdefault(name, value) != value:
+            raise InvalidRequest(f"{name[:100]} is given more than once.", param=name[:100])
+    return values
 
 
 def parse_own(shape: type[Parsed], fields: Mapping[str, Any], **fixed: Any) -> Parsed:

@@ -5,8 +5,8 @@ import threading
 from pathlib import PurePosixPath
 
 from flask import Response, request, send_file
-from werkzeug.datastructures import MultiDict
 
+from ct2serve.api.fields import read_fields
 from ct2serve.api.headers import header_text, with_warnings
 from ct2serve.api.protocol import (
     Protocol,
@@ -48,7 +48,7 @@ def translate_file() -> Response:
 
 def _read_options() -> TextOptions:
     fields: dict[str, object] = {}
-    for key, value in single_values(request.values).items():
+    for key, value in read_fields().items():
         if key in (*TEXT_ONLY_FIELDS, "file"):
             hint = "should be an upload with a file name" if key == "file" else "is not for files"
             raise InvalidRequest(f"{key} {hint}.", param=key)
@@ -61,14 +61,6 @@ def _read_options() -> TextOptions:
     if extra := next((key for key in request.files if key != "file"), None):
         raise InvalidRequest(f"'{extra[:100]}' is an upload, and only 'file' may be.")
     return parse_request(TextOptions, fields)
-
-
-def single_values(form: "MultiDict[str, str]") -> dict[str, str]:
-    """Taking one value of a repeated field would lose the others in silence."""
-    for key, values in form.lists():
-        if len(set(values)) > 1:
-            raise InvalidRequest(f"{key[:100]} is given more than once.", param=key[:100])
-    return form.to_dict()
 
 
 def translate_upload(options: TextOptions, ticket: Ticket) -> tuple[str, Result[bytes]]:

@@ -7,7 +7,8 @@ from pydantic import BaseModel, Field, field_validator, model_validator
 
 from ct2serve.api.access import needs_key
 from ct2serve.api.downloads import Downloads
-from ct2serve.api.files import attachment, single_values, translate_upload
+from ct2serve.api.fields import read_fields
+from ct2serve.api.files import attachment, translate_upload
 from ct2serve.api.gate import gate
 from ct2serve.api.libretranslate_languages import listing, named, spelled
 from ct2serve.api.native import MAX_TEXTS
@@ -68,7 +69,7 @@ class TranslateRequest(Languages, Texts):
 
 def _fields() -> dict[str, Any]:
     if "fields" not in g:
-        g.fields = read_json() if _is_json() else single_values(request.values)
+        g.fields = read_json() if _is_json() else read_fields()
     if not isinstance(g.fields, dict):
         raise InvalidRequest("The body must be a JSON object.")
     return g.fields

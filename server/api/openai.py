@@ -10,6 +10,7 @@ from typing import IO, Any
 from flask import Response, jsonify, request, stream_with_context
 from pydantic_core import to_json
 
+from ct2serve.api.fields import multipart_fields, single_values
 from ct2serve.api.gate import as_own_error
 from ct2serve.api.headers import with_warnings
 from ct2serve.api.protocol import Protocol, new_ticket, openai_error, service, upload_route
@@ -90,14 +91,15 @@ def _answer(fields: dict[str, Any]) -> Response:
 
 def _read_form() -> dict[str, Any]:
     """Lists may be spelled with or without brackets, and an empty field counts as left out."""
-    fields: dict[str, Any] = {"response_format": "json"}
-    for spelling, value in request.form.items(multi=True):
+    lists: dict[str, list[str]] = {}
+    singles = []
+    for spelling, value in multipart_fields():
         name = spelling.removesuffix("[]")
-        if value and name in _LISTS:
-            fields.setdefault(name, []).append(value)
+        if value and (name in _LISTS or name != spelling):
+            lists.setdefault(name, []).append(value)
         elif value:
-            fields[name] = value
-    return fields
+            singles.append((name, value))
+    return {"response_format": "json", **single_values(singles), **lists}
 
 
 def _take_upload() -> IO[bytes]:

@@ -4,11 +4,11 @@ import os
 import re
 import threading
 from dataclasses import dataclass, field
-from urllib.parse import parse_qsl
 
 from flask import Response, current_app, jsonify, request
 from pydantic import BaseModel, Field
 
+from ct2serve.api.fields import parse_query, single_values
 from ct2serve.api.kserve.inference import infer
 from ct2serve.api.kserve.tensors import LENGTH_HEADER
 from ct2serve.api.operations import is_ready
@@ -66,7 +66,7 @@ def invocations() -> Response:
     registry = service().registry
     name = (
         _custom_attributes().get("model")
-        or request.args.get("model")
+        or dict(parse_query(request.query_string)).get("model")
         or os.environ.get(DEFAULT_MODEL_VARIABLE)
     )
     return _invoke(registry.find(name) if name else next(iter(registry)))
@@ -131,7 +131,9 @@ def _invoke(model: HostedModel) -> Response:
 
 def _custom_attributes() -> dict[str, str]:
     """The one header that a caller can pass through, read as a query string."""
-    return dict(parse_qsl(request.headers.get("X-Amzn-SageMaker-Custom-Attributes", "")))
+    header = request.headers.get("X-Amzn-SageMaker-Custom-Attributes", "")
+    fields = parse_query(header.encode("latin-1"))
+    return single_values((name, value) for name, value in fields if value)
 
 
 def _handles() -> Handles:

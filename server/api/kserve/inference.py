@@ -4,6 +4,7 @@ from collections.abc import Mapping
 
 from flask import Response, request
 
+from ct2serve.api.fields import parse_query, single_values
 from ct2serve.api.kserve import speech, text
 from ct2serve.api.kserve.body import open_body
 from ct2serve.api.kserve.tensors import read_request, write_reply
@@ -22,7 +23,8 @@ def infer(model: HostedModel, header_length: str | None, fields: Mapping[str, st
     is_speech = model.description.kind == "speech"
     with open_body("max_upload_size" if is_speech else "max_text_size") as body:
         asked = read_request(body, header_length)
-        given = {"response_format": "text", **request.args.to_dict(), **fields, **asked.parameters}
+        query = single_values(parse_query(request.query_string))
+        given = {"response_format": "text", **query, **fields, **asked.parameters}
         run = speech.transcribe if is_speech else text.translate
         outputs = run(
             asked.input, given | {"model": model.name}, new_ticket(timeout_s=asked.timeout_s)
