@@ -24,9 +24,13 @@ from ct2serve.service import Service
 from ct2serve.text import pipeline
 from ct2serve.text.formats import FORMATS, plain
 from ct2serve.text.pipeline import TextOptions
+from ct2serve.text.protection import FENCED_CODE
 
 _BLOCK_BYTES = 2**15
-_LINE = re.compile(r"[^\r\n]*+(?:\r\n|\r|\n)|[^\r\n]++")
+# How long an open block of code is waited for.
+_MAX_CODE_BYTES = 2**20
+_FENCE = re.compile(rb"(?m)^[ ]{0,8}+```(?![^\n]*`)")
+_LINE = re.compile(rf"(?!\Z)(?:{FENCED_CODE})?[^\r\n]*+(?:\r\n|\r|\n|\Z)")
 _LINE_END = re.compile(rb"[\r\n]")
 _PARAGRAPH_END = re.compile(rb"\n[ \t\r]*+\n")
 
@@ -80,19 +84,24 @@ def _opened(path: Path | None, force: bool) -> Iterator[IO[bytes]]:
     if path is None:
         yield sys.stdout.buffer
         return
-    if path.exists() and not path.is_file():
-        raise click.ClickException(f"{path} is no ordinary file; redirect the output instead.")
-    if path.exists() and not force:
-        raise click.ClickException(f"{path} exists; --force replaces it.")
+    _check_replaceable(path, force)
     partial = path.with_name(f"{path.name}.{secrets.token_hex(4)}.part")
     try:
         with partial.open("xb") as out:
             yield out
+        _check_replaceable(path, force)  # Another program may have made it meanwhile.
         partial.replace(path)
     except OSError as error:
         raise click.ClickException(f"Cannot write {path}: {error.strerror}.") from None
     finally:
         partial.unlink(missing_ok=True)
+
+
+def _check_replaceable(path: Path, force: bool) -> None:
+    if path.exists() and not path.is_file():
+        raise click.ClickException(f"{path} is no ordinary file; redirect the output instead.")
+    if path.exists() and not force:
+        raise click.ClickException(f"{path} exists; --force replaces it.")
 
 
 def _translate_file(service: Service, name: str, data: bytes, options: TextOptions) -> bytes:
@@ -141,7 +150,9 @@ def _blocks(file: BufferedReader, end: re.Pattern[bytes]) -> Iterator[bytes]:
     while arrived := file.read1(_BLOCK_BYTES):
         searched = max(0, len(waiting) - 100)
         waiting += arrived
-        if complete := max((match.end() for match in end.finditer(waiting, searched)), default=0):
+        complete = max((match.end() for match in end.finditer(waiting, searched)), default=0)
+        in_code = complete < _MAX_CODE_BYTES and len(_FENCE.findall(waiting, 0, complete)) % 2
+        if complete and not in_code:
             yield bytes(waiting[:complete])
             del waiting[:complete]
         elif len(waiting) > plain.MAX_FILE_BYTES:

@@ -24,6 +24,8 @@ class Fault(Enum):
     CUT_OFF = "the translation was cut off at the length limit"
     SHORT = "the translation is far shorter than its source, and may be incomplete"
     LONG = "the translation is far longer than its source, and may be invented"
+    UNSURE = "the model is unsure of the translation, which may be invented"
+    NUMBER = "the translation lacks a number or its currency"
     COPIED = "the translation is a copy of its source"
     UNKNOWN = "the translation needs a character that the model cannot write"
     UNBALANCED = "the translation has a bracket or quotation mark without its partner"
@@ -39,10 +41,14 @@ _LONGEST_LOOP = 8
 _WORD = regex.compile(rf"(?V1)[{SPACELESS}]|[\w--[{SPACELESS}]]+")
 _LINE_END = re.compile(r"[\n\r\v\f\x85\u2028\u2029]+")
 _NUMBER = re.compile(r"\d+")
+# A small or round number, or a decade, is often spelled out or written another way.
+_EXACT_NUMBER = re.compile(r"[0-9]{3,}+(?<!00)(?!s)")
+_PRICE_END = re.compile(r"[$€£¥₹] ?(?:\d++[.,](?=\d))*+(\d++)")
+_CURRENCY = regex.compile(r"\p{Sc}|\b[A-Z]{3}\s?\d")
 _SAID_TWICE = re.compile(r"(.+[.!?]) \1")
 _QUOTE = re.compile('["“”„«»]')
 _SINGLE_QUOTE = re.compile(r"(?<!\w)['‘’]|['‘’](?!\w)")
-_UNIT = re.compile(r"(?<!\d)(\d++) ?([kMGTPmµμn]?(?:Wh?|V|Ah?|Hz|Pa|J|N|B|bit|bps|[mgs]))\b")
+_UNIT = re.compile(r"(?<!\d)(\d++) ?([kMGTPmµμn]?(?:Wh?|V|Ah?|Hz|Pa|J|N|bit|bps|[BbLmgs]))\b")
 _UNKNOWN_TOKENS = ("⁇", "<unk>", "\ufffd")
 
 
@@ -54,7 +60,7 @@ def find_fault(source: str, target: str, languages: Languages) -> Fault | None:
     expected, length = _expected_length(source, languages), weight(target)
     said_twice = ours == 1 and _SAID_TWICE.fullmatch(target)
     # Three in a row can be sound, unless they are much of the sentence.
-    loops = theirs > 1.5 * ours + 1 and (
+    loops = theirs > (ours if ours >= 3 else 1.5 * ours + 1) and (
         theirs > 3 or len(set(target_words)) < 0.7 * len(target_words)
     )
     if loops or said_twice or length > 2.5 * expected + 30:
@@ -65,6 +71,8 @@ def find_fault(source: str, target: str, languages: Languages) -> Fault | None:
         return Fault.SHORT
     if expected >= 20 and length > 1.6 * expected + 10:
         return Fault.LONG
+    if _lacks_number(source, target):
+        return Fault.NUMBER
     if _is_copy(source_words, target_words, languages):
         return Fault.COPIED
     if any(token in target and token not in source for token in _UNKNOWN_TOKENS):
@@ -131,13 +139,27 @@ def _most_repeats(words: list[str]) -> int:
     return most
 
 
+def _lacks_number(source: str, target: str) -> bool:
+    if numbers := _EXACT_NUMBER.findall(source):
+        digits = "".join(str(int(digit)) for digit in filter(str.isdecimal, target))
+        if not all(number in digits for number in numbers):
+            return True
+    # A word after the amount may be the currency's name.
+    ends = _PRICE_END.findall(source)
+    if not ends or _CURRENCY.search(target):
+        return False
+    return any(re.search(rf"(?<!\d){end}(?:[.,;!?)]+\s|\W*$)", target) for end in ends)
+
+
 def _is_copy(source_words: list[str], target_words: list[str], languages: Languages) -> bool:
     """One or two words are too often the same in both languages to tell."""
     if None in languages or len({language_of(code or "") for code in languages}) == 1:
         return False
     words = [word for word in source_words if word.isalpha()]
     kept = set(target_words)
-    return len(words) >= 3 and sum(word in kept for word in words) >= 0.9 * len(words)
+    # In a text of capitals, models translate a word or two and take the rest for names.
+    share = 0.7 if all(map(str.isupper, words)) else 0.9
+    return len(words) >= 3 and sum(word in kept for word in words) >= share * len(words)
 
 
 def _is_balanced(text: str) -> bool:

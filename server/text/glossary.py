@@ -3,11 +3,16 @@
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
+import regex
+
 from ct2serve.errors import InvalidRequest, TooLarge
 from ct2serve.text.writing import TOKEN
 
 MAX_TERMS = 20_000
 MAX_TERM_LENGTH = 200
+
+# A term is a whole word in "Acme's" and "l'Acme", but not in "can't".
+_CLITIC = regex.compile(r"(?i)['’](?:(?=s\b)|(?<=(?:\b[cdjlmnst]|qu).))")
 
 
 @dataclass(slots=True)
@@ -30,7 +35,7 @@ class Glossary:
                     f"A glossary's terms and translations have 1 to {MAX_TERM_LENGTH} characters.",
                     param="glossary",
                 )
-            words, node = tuple(TOKEN.findall(term)), self.root
+            words, node = tuple(TOKEN.findall(_CLITIC.sub("\0", term))), self.root
             for word in words:
                 node = node.following.setdefault(word.casefold(), _Node())
             node.terms[words] = translation.strip()
@@ -38,14 +43,17 @@ class Glossary:
 
 def find_terms(glossaries: Sequence[Glossary], text: str) -> Iterator[tuple[int, int, str]]:
     """Each term's start, end and translation. The longest wins, and then the first glossary."""
-    tokens = list(TOKEN.finditer(text))
-    words = [token[0] for token in tokens]
-    index = 0
+    text = _CLITIC.sub("\0", text)
+    words = TOKEN.findall(text)
+    index = position = 0
     while index < len(words):
         found = (match for each in glossaries for match in _matches(each.root, words, index))
         end, translation = max(found, key=lambda match: match[0], default=(index + 1, ""))
+        start = text.index(words[index], position)
+        for word in words[index:end]:
+            position = text.index(word, position) + len(word)
         if translation:
-            yield tokens[index].start(), tokens[end - 1].end(), translation
+            yield start, position, translation
         index = end
 
 

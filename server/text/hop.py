@@ -1,5 +1,6 @@
 """One request's use of one model for one pair of languages."""
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -18,6 +19,9 @@ from ct2serve.text.retries import Candidate, Outcome, translate_checked, transla
 from ct2serve.text.vocabulary import Alphabet
 
 MAX_SENTENCE_TOKENS = 160
+# Below this log-probability per token, a model of the family is mostly inventing. The others have
+# not been measured.
+LEAST_SCORES = {"t5": -0.9}
 _BEAM_SEARCH = {
     "beam_size": 4,
     "num_hypotheses": 4,
@@ -121,8 +125,13 @@ class Hop:
             ]
         else:
             jobs = (model.job(tokens[index], frame, decoding) for index in fitting)
+            comparable = decoding.length_penalty == 1 and decoding.sampling_topk == 1
+            least = LEAST_SCORES.get(model.manifest.family if comparable else "", -math.inf)
             results = [
-                [Candidate(model.text_of(one, frame), one.score, one.finished) for one in found]
+                [
+                    Candidate(model.text_of(one, frame), one.score, one.finished, one.score < least)
+                    for one in found
+                ]
                 for found in self.session.map(jobs)
             ]
         by_index = dict(zip(fitting, results, strict=True))

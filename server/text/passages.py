@@ -31,7 +31,7 @@ class Mark:
 Part = str | Mark
 
 # Where a sentence ends whatever the punctuation says. Tabs and wide gaps separate columns.
-LINE_BREAKS = re.compile(r"[\n\r\t\v\f\x85\u2028\u2029]|[ ]{3}")
+LINE_BREAKS = re.compile(r"(?:[\n\r\t\v\f\x85\u2028\u2029]|[ ]{3})\s*+")
 
 
 @dataclass(slots=True)
@@ -82,6 +82,24 @@ def partners(parts: Iterable[Part]) -> dict[Mark, Mark]:
         elif part.role is Role.CLOSE and unclosed:
             pairs[unclosed.pop()] = part
     return pairs
+
+
+def with_edge_marks(before: list[Part], inside: list[Part], after: list[Part]) -> list[Part]:
+    """`inside`, with the marks that touch it and have their partners in it moved there."""
+    pairs = partners(inside)
+    paired = {*pairs, *pairs.values()}
+    lonely = [part.role for part in inside if isinstance(part, Mark) and part not in paired]
+    head: list[Part] = []
+    while len(head) < lonely.count(Role.CLOSE) and before and has_role(before[-1], Role.OPEN):
+        head.insert(0, before.pop())
+    tail: list[Part] = []
+    while len(tail) < lonely.count(Role.OPEN) and after and has_role(after[0], Role.CLOSE):
+        tail.append(after.pop(0))
+    return head + inside + tail
+
+
+def has_role(part: Part, role: Role) -> bool:
+    return isinstance(part, Mark) and part.role is role
 
 
 def flat(part: Part) -> str:

@@ -3,25 +3,43 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from itertools import groupby
+from itertools import groupby, islice
 
 import regex
 
+from ct2serve.errors import TooLarge
 from ct2serve.text.glossary import Glossary, find_terms
-from ct2serve.text.passages import Mark, Part, Passage, Role, cut, flat, partners
+from ct2serve.text.passages import (
+    Mark,
+    Part,
+    Passage,
+    Role,
+    cut,
+    flat,
+    has_role,
+    partners,
+    with_edge_marks,
+)
 from ct2serve.text.writing import KEPT
 
 MAX_TAG_DEPTH = 32
+# In one passage, such as a plain text.
+MAX_PIECES = 250_000
 
 # Every repeat is possessive, and is bounded or starts only at the beginning of a word, so that
 # the search takes linear time.
+FENCED_CODE = r"(?<![^\n\r])[ ]{0,8}+```[^`\n\r]{0,100}+[\n\r](?s:.*?)(?<=[\n\r])[ ]{0,8}+```"
 _LINK_CHARACTER = r"[^\s<>\"“”«»`()\[\]\p{Extended_Pictographic}\u3000-\u303f\uff00-\uff65]"
-_LINK_END = r"(?<![.,;:!?'’*…])"
-_LINK_TAIL = rf"(?:{_LINK_CHARACTER}|\({_LINK_CHARACTER}{{0,200}}+\)|\[\w{{0,40}}+\])*{_LINK_END}"
-_DOMAINS = "com|org|net|edu|gov|int|info|io|dev|app|ai|co|eu|uk|de|fr|ro|ru|cn|jp|social"
+_LINK_PUNCTUATION = r"[.,;:!?'’*…]"
+_LINK_TAIL = (
+    rf"(?:{_LINK_PUNCTUATION}*+(?:{_LINK_CHARACTER}{{1,2000}}(?<!{_LINK_PUNCTUATION})"
+    rf"|\({_LINK_CHARACTER}{{0,200}}+\)|\[\w{{0,40}}+\])){{1,2000}}+"
+)
+_DOMAINS = "com|org|net|edu|gov|int|info|biz|dev|app|xyz|blog|shop|site|cloud|online|social"
 _FILES = "txt|md|pdf|docx?|xlsx?|csv|json|ya?ml|toml|xml|html?|css|js|py|sh|exe|zip|png|jpe?g|log"
 _WORDS = [
-    # Code, and terminal colours
+    # A fenced block, other code, and terminal colours
+    FENCED_CODE,
     r"``[^\n]{1,500}?``|(?<![a-zA-Z])`[^`\n]{1,500}+`|\x1b\[[\d;]{0,40}+[a-zA-Z]",
     # Links, and the target of a Markdown link
     rf"(?<![a-zA-Z0-9])(?:[a-zA-Z][a-zA-Z0-9+]{{1,15}}+://|www\.|mailto:){_LINK_TAIL}",
@@ -31,15 +49,17 @@ _WORDS = [
     r"(?<![a-zA-Z0-9@])@\w++(?:[.-]\w++)*+|(?<![\w&#])#\d*+\p{L}\w*+",
     r"(?<![a-zA-Z0-9:]):(?:[a-z_][\w+-]{0,60}+|[+-]1|100):(?![a-zA-Z0-9])",
     # Bare domains, file names, paths and IP addresses
-    rf"(?<![\w.-])(?:[\w-]{{1,63}}+\.){{1,8}}(?:{_DOMAINS}|{_FILES})\b(?:/{_LINK_TAIL})?",
-    rf"(?<![^\s(\"'])(?:~|\.\.?)?/[\w.-]{{1,100}}+/{_LINK_TAIL}",
-    rf"\b[A-Z]:\\{_LINK_TAIL}|(?<![\d.])\d{{1,3}}(?:\.\d{{1,3}}){{3}}:\d{{2,5}}\b",
+    rf"(?<![\w.-])(?:[\w-]{{1,63}}+\.){{1,8}}(?:{_DOMAINS}|{_FILES}|(?<=\w\w\.)[a-z]{{2}})\b"
+    rf"(?:/(?:{_LINK_TAIL})?)?",
+    rf"(?<![^\s(\"'])(?:~|\.\.?)?/[\w.-]{{1,100}}+/(?:{_LINK_TAIL})?",
+    rf"\b[A-Z]:\\(?:{_LINK_TAIL})?|(?<![\d.])\d{{1,3}}(?:\.\d{{1,3}}){{3}}:\d{{2,5}}\b",
     # Braces, nested as in ICU messages and templates
     r"[$#%]?(?:\{(?:[^{}\n]{1,500}+|\{(?:[^{}\n]{1,500}+|\{(?:[^{}\n]{1,500}+"
     r"|\{[^{}\n]{0,500}+\}){0,20}+\}){0,20}+\}){0,40}+\})",
     # printf and its relatives. After a digit, a percent sign is a percent sign.
     r"%[A-Z_][A-Z0-9_]{1,60}+%|%[a-z_]{2,60}+%(?![a-z])|%%|<%[^\n%]{1,200}+%>",
-    r"%(?:\d++\$|\(\w{1,60}+\))[-+#0]*+\d*+(?:\.\d++)?[hlLqjzt]{0,2}[a-zA-Z@]",
+    r"%#@\w{1,60}+@|\$t\([^()\n]{1,200}+\)|(?<![^\s(\"']):[a-z][a-z_]{1,60}+\b(?!:)",
+    r"%(?:\d++\$|\(\w{1,60}+\)|<\w{1,60}+>)[-+#0]*+\d*+(?:\.\d++)?[hlLqjzt]{0,2}[a-zA-Z@]",
     r"(?<!\d)%[-+#0]*+(?:\d++|\*)?(?:\.(?:\d++|\*))?[hlLqjzt]{0,2}[sdiufFeEgGxXocpnrSv@]",
     r"(?<![\w%])%L?\d{1,2}+\b|(?<![\w$])\$(?:[a-zA-Z_]\w*+\$?|\([\w.]{1,60}+\))",
     # Weblate's marks, wiki links, entities, escapes, identifiers and calls
@@ -52,7 +72,7 @@ _WORDS = [
 _EMOJI = (
     r"(?:[0-9#*]\ufe0f?\u20e3|[\p{Regional_Indicator}\p{Emoji_Modifier}]"
     r"|(?![©®™‼⁉](?!\ufe0f))\p{Extended_Pictographic}"
-    r"[\ufe0e\ufe0f\u200d\U000e0020-\U000e007f]*+|(?<=\p{Emoji_Modifier})[\u200d\ufe0f]++)++"
+    r"[\ufe0e\ufe0f\u200d\U000e0020-\U000e007f]*+|(?<=\p{Emoji_Modifier})[\u200d\ufe0f]++){1,1000}+"
 )
 _TAG = r"<(?P<closing>/)?(?P<name>[a-zA-Z0-9][\w:.-]{0,40}+)(?:\s[^<>\n]{0,500}+|/)?>"
 _PIECE = regex.compile("|".join([_TAG, rf"(?P<emoji>{_EMOJI})", *_WORDS]))
@@ -69,7 +89,7 @@ def protect(passage: Passage, glossaries: Sequence[Glossary] = ()) -> list[Part]
     # Tags in the text could cross those of a format, so they pair up only where there are none.
     pair_tags = all(isinstance(part, str) for part in parts)
     protected: list[Part] = []
-    for is_word, group in groupby(parts, lambda p: isinstance(p, Mark) and p.role is Role.WORD):
+    for is_word, group in groupby(parts, lambda part: has_role(part, Role.WORD)):
         run = list(group)
         protected += run if is_word else _protect_run(run, glossaries, breaks, pair_tags)
     return protected
@@ -82,7 +102,9 @@ def _protect_run(
     pair_tags: bool,
 ) -> list[Part]:
     text = "".join(map(flat, parts))
-    matches = list(_PIECE.finditer(text)) if _SUSPECT.search(text) else []
+    matches = list(islice(_PIECE.finditer(text), MAX_PIECES + 1)) if _SUSPECT.search(text) else []
+    if len(matches) > MAX_PIECES:
+        raise TooLarge(f"A text may have {MAX_PIECES} protected pieces; send it in parts.")
     roles = _roles(matches, pair_tags)
     pieces = [(*match.span(), role, "") for match, role in zip(matches, roles, strict=True)]
     if glossaries:
@@ -94,6 +116,9 @@ def _protect_run(
     chunks = cut(parts, [piece[:2] for piece in pieces])
     protected = chunks[0]
     for (_, _, role, term), inside, after in zip(pieces, chunks[1::2], chunks[2::2], strict=True):
+        inside = (
+            with_edge_marks(protected, inside, after) if len(inside) > 1 and not term else inside
+        )
         marks = [part for part in inside if isinstance(part, Mark)]
         # A piece may move, and must not take half of a pair with it.
         paired = sum(mark.role in (Role.OPEN, Role.CLOSE) for mark in marks)

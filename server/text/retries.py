@@ -1,7 +1,7 @@
 """Translates sentences, checks each result, and tries other ways with those that are wrong.
 
-In order: another style of stand-in, beam search, a heading in lower case, and then halves, which
-go the same way. The retries of many sentences share batches too.
+In order: another style of stand-in, a lead-in, beam search, a heading in lower case, and then
+halves, which go the same way. The retries of many sentences share batches too.
 """
 
 from collections.abc import Callable, Iterator, Sequence
@@ -26,6 +26,9 @@ _SHORTEST_TO_HALVE = 16
 _LEFT_AS_IT_WAS = {Fault.UNREADABLE, Fault.TOO_LONG, Fault.LOST, Fault.EMPTY, Fault.LOOPING}
 _BLEMISHES = {Fault.UNKNOWN, Fault.UNBALANCED}
 _SEVERITY = {fault: -rank for rank, fault in enumerate([*Fault, None])}
+# A model that has begun by copying this keeps to its source, where it would otherwise invent.
+_LEAD_IN = "X0X: "
+_LED_IN = regex.compile(r"X0X ?: *(.*)", regex.DOTALL)
 _PIECE = regex.compile(r"([\s,.;:!?)]*+)(.*?)(\s*)", regex.DOTALL)
 
 
@@ -33,6 +36,7 @@ class Candidate(NamedTuple):
     text: str
     score: float
     finished: bool = True
+    unsure: bool = False
 
 
 class Decoder(Protocol):
@@ -75,6 +79,7 @@ def translate_checked(decoder: Decoder, texts: Sequence[str]) -> list[Outcome]:
         decoder.count_retries(len(doubtful))
         ways: list[tuple[Callable[[_Trial], bool], bool]] = [
             (_Trial.change_style, False),
+            (_Trial.lead_in, False),
             (_Trial.suits_beam_search, True),
             (_Trial.lower_case, False),
         ]
@@ -93,7 +98,7 @@ class _Trial:
         self._styles = iter(STYLES)
         self.masked = Masked(text, [], STYLES[0])
         self.best = Outcome(text, fault=Fault.TOO_LONG)
-        self._tried = False
+        self._tried = self._unsure = self._led_in = False
         self.is_open = has_letters(text)
         if not self.is_open:
             self.best = Outcome(text)
@@ -103,10 +108,15 @@ class _Trial:
             self.masked = Masked(text, self._hidden, STYLES[0])
             self._next_style()
 
+    @property
+    def prompt(self) -> str:
+        return _LEAD_IN * self._led_in + self.masked.text
+
     def consider(self, candidates: list[Candidate]) -> None:
         outcomes = [self._judged(candidate) for candidate in candidates]
         if not outcomes:
             return
+        self._unsure = candidates[0].unsure
         best = min(outcomes, key=lambda outcome: _SEVERITY[outcome.fault])
         if not self._tried:
             others = (o.text for o in outcomes if o is not best and not o.fault)
@@ -123,7 +133,15 @@ class _Trial:
     def change_style(self) -> bool:
         return bool(self._hidden) and self.best.fault is Fault.LOST and self._next_style()
 
+    def lead_in(self) -> bool:
+        self._led_in = self._unsure
+        return self._led_in
+
     def suits_beam_search(self) -> bool:
+        if self.best.fault is Fault.UNSURE:
+            return False  # Beam search finds a likelier invention, which would then pass.
+        if self.best.fault is Fault.COPIED and self.text.isupper():
+            return False  # Lower case is the better cure.
         halves_would_do = self.best.fault not in (Fault.LOST, Fault.LONG, Fault.COPIED)
         return self._tried and not (halves_would_do and weight(self.text) > _LONGEST_FOR_BEAM)
 
@@ -132,15 +150,18 @@ class _Trial:
         if self.best.fault is not Fault.COPIED:
             return False
         heading = self.masked.text
-        words = heading.split(" ")
-        lowered = (w.lower() if w.isalpha() and (w.istitle() or len(w) > 3) else w for w in words)
+        longest_acronym = 0 if heading.isupper() else 3
+        lowered = (
+            w.lower() if w.isalpha() and (w.istitle() or len(w) > longest_acronym) else w
+            for w in heading.split(" ")
+        )
         self.masked.text = heading[0] + " ".join(lowered)[1:]
         return self.masked.text != heading
 
     def pieces(self) -> list[str]:
         """Gap, piece, gap, ..., gap. Empty if smaller pieces would not help."""
         fault, text = self.best.fault, self.text
-        if fault in (Fault.LONG, Fault.COPIED) or fault in _BLEMISHES:
+        if fault in (Fault.LONG, Fault.UNSURE, Fault.COPIED) or fault in _BLEMISHES:
             return []
         if fault is Fault.LOST and self._hidden:
             if weight(text) > _LABEL and (place := clause_end(text)):
@@ -176,14 +197,21 @@ class _Trial:
         return sum(map(str.isalpha, hidden)) > 0.7 * sum(map(str.isalpha, self.text))
 
     def _judged(self, candidate: Candidate) -> Outcome:
-        source = self.masked.text
-        output = tidied(source, candidate.text)
+        source, output = self.masked.text, candidate.text
+        if self._led_in:
+            if not (found := _LED_IN.fullmatch(output)):
+                return Outcome(self.text, fault=Fault.LOST)
+            output = found[1]
+        output = tidied(source, output)
         restored = self.masked.restore(output)
         if restored is None:
             return Outcome(self.text, fault=Fault.LOST)
         fault = find_fault(source, output, self._decoder.languages)
         if self._hidden and has_letters(self.text) and not has_letters(restored):
             fault = Fault.EMPTY
+        # The score of a single word says how many synonyms it has.
+        if candidate.unsure and " " in source:
+            fault = max(fault, Fault.UNSURE, key=lambda f: _SEVERITY[f])
         if not candidate.finished and (self._decoder.capped or fault not in _LEFT_AS_IT_WAS):
             fault = Fault.CUT_OFF
         if fault in _LEFT_AS_IT_WAS:
@@ -193,7 +221,7 @@ class _Trial:
 
 def _attempt(decoder: Decoder, trials: list[_Trial], *, beam: bool) -> None:
     if trials:
-        results = decoder.decode([trial.masked.text for trial in trials], beam=beam)
+        results = decoder.decode([trial.prompt for trial in trials], beam=beam)
         for trial, candidates in zip(trials, results, strict=True):
             trial.consider(candidates)
 

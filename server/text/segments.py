@@ -9,7 +9,7 @@ import regex
 
 from ct2serve.errors import TooLarge
 from ct2serve.text.glossary import Glossary
-from ct2serve.text.passages import Mark, Part, Passage, Role, cut, flat, partners
+from ct2serve.text.passages import Mark, Part, Passage, Role, cut, flat, has_role, with_edge_marks
 from ct2serve.text.placement import Layout
 from ct2serve.text.protection import protect
 from ct2serve.text.splitting import sentence_spans
@@ -123,7 +123,7 @@ def segment(passage: Passage, language: str | None, glossaries: Sequence[Glossar
     gaps, sentences = [chunks[0]], []
     for inside, after in zip(chunks[1::2], chunks[2::2], strict=True):
         if any(isinstance(part, str) and has_letters(part) for part in inside):
-            sentences.append(Sentence(_with_edge_marks(gaps[-1], inside, after), passage.ordered))
+            sentences.append(Sentence(with_edge_marks(gaps[-1], inside, after), passage.ordered))
             gaps.append(after)
         else:
             gaps[-1] += inside + after
@@ -133,29 +133,11 @@ def segment(passage: Passage, language: str | None, glossaries: Sequence[Glossar
 def _symbols_that_end_sentences(parts: list[Part], text: str) -> Iterator[int]:
     position = 0
     for part in parts:
-        if isinstance(part, Mark) and part.role is Role.SYMBOL:
+        if has_role(part, Role.SYMBOL):
             before = text[max(0, position - 40) : position]
             if _BEFORE_SYMBOL.search(before) and _AFTER_SYMBOL.match(text, position):
                 yield position
         position += len(flat(part))
-
-
-def _with_edge_marks(before: list[Part], inside: list[Part], after: list[Part]) -> list[Part]:
-    """Moves marks from the gaps into the sentence if their partners are there."""
-    pairs = partners(inside)
-    paired = {*pairs, *pairs.values()}
-    lonely = [part.role for part in inside if isinstance(part, Mark) and part not in paired]
-    head: list[Part] = []
-    while len(head) < lonely.count(Role.CLOSE) and before and _is(before[-1], Role.OPEN):
-        head.insert(0, before.pop())
-    tail: list[Part] = []
-    while len(tail) < lonely.count(Role.OPEN) and after and _is(after[0], Role.CLOSE):
-        tail.append(after.pop(0))
-    return head + inside + tail
-
-
-def _is(part: Part, role: Role) -> bool:
-    return isinstance(part, Mark) and part.role is role
 
 
 def _respaced(gap: list[Part], source: str, translation: str) -> list[Part]:

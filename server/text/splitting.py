@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator
-from itertools import islice, pairwise
+from itertools import chain, islice, pairwise
 
 import regex
 import sentencex
@@ -15,6 +15,8 @@ Span = tuple[int, int]
 # Models lose the end of longer sentences: t5-small from about 90 words.
 MAX_WORDS = 60
 MAX_WEIGHT = 400
+# sentencex holds the interpreter's lock, so it gets this many characters at a time.
+_WINDOW = 20_000
 
 # sentencex keeps a whole quotation together, and a model given several sentences drops some.
 _ENCLOSING = regex.compile(r"[\p{Ps}\p{Pe}\"“”«»‹›`]|(?<!\p{L})['‘’]|['‘’](?!\p{L})")
@@ -37,9 +39,8 @@ def sentence_spans(text: str, language: str | None, breaks: list[int]) -> Iterat
     """Sentences of a length that models can take, less the whitespace and bullets around them."""
     for line_start, line_end in pairwise([0, *breaks, len(text)]):
         line = text[line_start:line_end]
-        for start, end in pairwise(
-            [0, *_sentence_ends(line, language_of(language or "en")), len(line)]
-        ):
+        ends = _sentence_ends(line, language_of(language or "en"))
+        for start, end in pairwise(chain([0], ends, [len(line)])):
             for first, last in _short_spans(line, *_trimmed(line, start, end)):
                 yield line_start + first, line_start + last
 
@@ -56,18 +57,28 @@ def middle(text: str) -> int:
 
 
 def _sentence_ends(line: str, language: str) -> Iterator[int]:
-    bare = re.sub(r"\s", " ", _ENCLOSING.sub(" ", line))
-    # Lone surrogates are not UTF-8, which sentencex needs.
-    bare = bare.encode(errors="replace").decode()
     last = 0
-    for found in sentencex.get_sentence_boundaries(language, bare)[:-1]:
-        stop = found["start_index"] + len(found["text"].rstrip())
+    for stop in _stops(line, language):
         if language != "en" and _TITLE.search(line, max(0, stop - 5), stop):
             continue
         closing = _CLOSING.match(line, stop)
         end = closing.end() if closing else stop
         if end > last and not (end > stop and _GOES_ON.match(line, end)):  # "Go!" she said.
             yield (last := end)
+
+
+def _stops(line: str, language: str) -> Iterator[int]:
+    start = 0
+    while start < len(line):
+        end = start + _WINDOW
+        bare = re.sub(r"\s", " ", _ENCLOSING.sub(" ", line[start:end]))
+        # Lone surrogates are not UTF-8, which sentencex needs.
+        bare = bare.encode(errors="replace").decode()
+        stop = start
+        for found in sentencex.get_sentence_boundaries(language, bare)[:-1]:
+            yield (stop := start + found["start_index"] + len(found["text"].rstrip()))
+        # The next window begins with this one's unfinished sentence.
+        start = stop if end < len(line) and stop > start + _WINDOW // 2 else end
 
 
 def _trimmed(text: str, start: int, end: int) -> Span:

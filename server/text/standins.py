@@ -25,6 +25,7 @@ STYLES = [
 _KEPT = regex.compile(f"[{KEPT}]")
 _WORD_CHARACTER = rf"[[\p{{L}}\p{{M}}]--[{SPACELESS}]]"
 _WORD_OR_CHARACTER = regex.compile(rf"(?V1){_WORD_CHARACTER}++[¹²³]?|\X")
+_JOINS = regex.compile(rf"(?V1){_WORD_CHARACTER}|\d")
 _RUN = regex.compile(r"\x00++(?: \x00++)*+")
 
 
@@ -46,10 +47,17 @@ class Masked:
     def __init__(self, text: str, spans: list[tuple[int, int]], style: Style) -> None:
         self._style = style
         self._hidden: dict[str, str] = {}
+        # A word that touches a stand-in would be copied with it, so a space is put between them.
+        self._padded: dict[str, tuple[bool, bool]] = {}
         pieces, position = [], 0
         for (start, end), stand_in in zip(spans, _unused(text, style), strict=False):
+            before, after = (
+                bool(start and _JOINS.match(text, start - 1)),
+                bool(_JOINS.match(text, end)),
+            )
             self._hidden[_digits(stand_in)] = text[start:end]
-            pieces += [text[position:start], stand_in]
+            self._padded[_digits(stand_in)] = before, after
+            pieces += [text[position:start], " " * before + stand_in + " " * after]
             position = end
         self.text = "".join(pieces) + text[position:]
 
@@ -65,7 +73,14 @@ class Masked:
             return None
         if any(found.count(digits) != 1 for digits in self._hidden):
             return None
-        return pattern.sub(lambda match: self._hidden.get(_digits(match[0]), match[0]), output)
+        restored, position, padded = "", 0, False
+        for match in pattern.finditer(output):
+            if (digits := _digits(match[0])) in self._hidden:
+                between = output[position : match.start()].removeprefix(" " * padded)
+                before, padded = self._padded[digits]
+                restored += between.removesuffix(" " * before) + self._hidden[digits]
+                position = match.end()
+        return restored + output[position:].removeprefix(" " * padded)
 
 
 def _unused(text: str, style: Style) -> Iterator[str]:

@@ -2,6 +2,7 @@
 
 import pytest
 
+from ct2serve.text import hop
 from ct2serve.text.checks import find_fault
 from ct2serve.text.engine import Hypothesis
 from tests.fakes import echo, shout
@@ -104,6 +105,14 @@ def test_warnings_are_capped_and_the_rest_counted(echoing):
         ('Press "stop" (twice).', "Drücken Sie „Stopp“ (zweimal.", "UNBALANCED"),
         ('Press "stop" (twice).', 'Drücken Sie "Stopp (zweimal).', "UNBALANCED"),
         ('Press "stop" (twice).', "Appuyez sur « stop » (deux fois).", None),
+        ("red fox " * 6, "roter Fuchs " * 7, "LOOPING"),
+        ("It was sold for 125 pounds in May.", "Es wurde im Mai für Pfund verkauft.", "NUMBER"),
+        ("It costs $5.99, or 9 points.", "Es kostet 5,99, oder 9 Punkte.", "NUMBER"),
+        ("It costs $26,750 now.", "Es kostet jetzt 26 750 Dollar.", None),
+        ("It costs 135 now.", "यह अब १३५ का है।", None),
+        ("It is 100 percent sure.", "Es ist hundertprozentig sicher.", None),
+        ("In the 1990s it rose.", "In den 90ern stieg es.", None),
+        ("SAVE YOUR CHANGES NOW", "SAVE YOUR CHANGES JETZT", "COPIED"),
         ("Wait for me.", "...", "EMPTY"),
     ],
 )
@@ -123,6 +132,7 @@ def test_faults_are_told_from_sound_translations(source, target, fault):
         ("Who is it?", "¿Quién es?", "¿Quién es?"),
         ("for example", "z.B.", "z.B."),
         ("the dog sleeps", "Der Hund schläft", "Der Hund schläft"),
+        ("Add 2 Mb and 3 mL.", "Nimm 2 mb und 3 ml.", "Nimm 2 Mb und 3 mL."),
         ("Use 5 mW.", "Nimm 5 MW.", "Nimm 5 mW."),
         ("Use 5 mW, not 7 MW.", "Nimm 5 MW statt 7 MW.", "Nimm 5 mW statt 7 MW."),
     ],
@@ -132,3 +142,18 @@ def test_labels_gain_no_stop_units_keep_their_case_and_the_rest_is_the_models(
 ):
     service = fake(phrasebook({source.replace("{name}", "X1X"): output}))
     assert service.translate(source).text == expected
+
+
+@pytest.mark.parametrize("cured", [True, False])
+def test_an_unsure_sentence_gets_a_lead_in_and_else_a_warning(fake, monkeypatch, cured):
+    def translate(tokens, batch):
+        if cured and tokens[0] == "X0X:":
+            return shout(tokens, batch)
+        return [Hypothesis(["Das", "Hotel", "ist", "gut."], -1.3)]
+
+    monkeypatch.setitem(hop.LEAST_SCORES, "plain", -0.9)
+    engine = Recorder(translate)
+    result = fake(engine).translate("The kettle is warm.")
+    assert result.text == ("THE KETTLE IS WARM." if cured else "Das Hotel ist gut.")
+    assert ["unsure" in warning for warning in result.warnings] == [True] * (not cured)
+    assert engine.beams == [1, 1]

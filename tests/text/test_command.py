@@ -28,6 +28,8 @@ def test_lines_keep_their_ends_wherever_the_input_is_divided(invoke, monkeypatch
     text = "\ufeffone café\r\n\r\n  two\rthree\nfour"
     assert invoke(input=text.encode()).stdout_bytes == text.upper().encode()
     assert invoke("--join-lines", input=b"a\nb\n\nc\n").stdout_bytes == b"A B\n\nC\n"
+    code = "```sh\nmake all\n\nmake test\n```"
+    assert invoke(input=f"run:\n{code}\ndone\n```\non").stdout == f"RUN:\n{code}\nDONE\n```\nON"
 
 
 def test_the_extension_or_a_flag_chooses_the_format(invoke, tmp_path):
@@ -66,3 +68,13 @@ def test_a_line_is_answered_while_the_pipe_is_still_open(t5_folder, tmp_path):
         process.stdin.flush()
         assert process.stdout.readline() == b"Das Haus ist klein.\r\n"
     assert process.returncode == 0
+
+
+def test_a_file_that_appears_during_the_work_is_not_replaced(invoke, tmp_path):
+    def translate_slowly(tokens, batch):
+        output.write_text("theirs")
+        return shout(tokens, batch)
+
+    output = tmp_path / "out.txt"
+    assert "--force" in invoke("-o", output, input="one", engine=translate_slowly).stderr
+    assert output.read_text() == "theirs"

@@ -138,3 +138,12 @@ def test_the_unpacked_size_is_limited(shouting, monkeypatch):
     data = zipped({"word/document.xml": word_xml(""), "word/media/a.bin": bytes(2**21)})
     with pytest.raises(TooLarge, match="1 MiB"):
         translate_file(shouting, "a.docx", data)
+
+
+def test_a_hyphen_or_formula_that_is_no_text_element_keeps_its_place_between_words(fake):
+    hyphen = "<w:r><w:noBreakHyphen/></w:r>"
+    body = "<w:p>" + run("{}") + hyphen + run("{}") + "</w:p>"
+    data = zipped({"word/document.xml": word_xml(body.format("A well", "known fault."))})
+    service = fake(phrasebook({"A well X1X known fault.": "Ein gut X1X bekannter Fehler."}))
+    written = unzipped(translate_file(service, "a.docx", data).text)["word/document.xml"]
+    assert written.decode() == word_xml(body.format("Ein gut", "bekannter Fehler."))

@@ -69,6 +69,9 @@ def test_a_tag_with_no_words_left_is_kept_and_reported(fake):
         "<p class='x notranslate'>stays<p>«goes»<ul><li translate=no>stays<li>«goes»</ul>",
         "<address>Old Road</address><p>«at» <time>noon</time></p><textarea>a <b>c</textarea>",
         '<p>«see» <a href="/x">https://a.org/red-house</a> «or» @baker :sun:</p>',
+        '«see» <a href="/t">#<span>cats</span></a> «and» <a>@<span>ann</span></a> «now»',
+        '«see» <a><span class="invisible">https://</span><span>a.org/b</span><i>c</i></a> «now»',
+        "«the» 1<sup>st</sup> «is x»<sub>i</sub>, «see»<sup>[a]</sup>",
         "<pre>«one»\n  «two»</pre><p>«one»<br>«two» <img src=a.png alt=cat> «three»</p>",
         "<b>«one». «two» <i>«three». «four»</i></b> «five»</u> <s>«six»",
         '<svg viewBox="0 0 1 1"><path d="m0 0"/></svg><p>«water is» H<sub>2</sub>O</p>',
@@ -92,6 +95,8 @@ def test_blocks_and_menu_links_are_translated_apart(fake):
     page = "<h1>News</h1><td>Price</td><nav><a href=a>Home</a> | <a href=b>About us</a></nav>"
     fake(engine).translate(page, format="html")
     assert sorted(engine.seen) == ["About us", "Home", "News", "Price"]
+    fake(engine).translate("<span>Shop</span><span><b>My</b> cart</span>", format="html")
+    assert {"Shop", "My cart"} <= set(engine.seen)
 
 
 def test_a_page_in_another_charset_gets_entities(fake):

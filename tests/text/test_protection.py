@@ -1,5 +1,7 @@
 import pytest
 
+from ct2serve.errors import TooLarge
+from ct2serve.text import protection
 from ct2serve.text.vocabulary import Alphabet
 from tests.text.helpers import Recorder, phrasebook
 
@@ -9,6 +11,7 @@ WORDS = [
     "{count, plural, one {# file} other {# files for {name}}}",
     *["[X7X]", "[[page]]", "<name>", "<%= it %>", "&copy;", "\\n", "$(dir)", "\x1b[32m", "%ld%s"],
     *["https://example.org/red-house?a=1&b=2#top", "https://example.org/a_(b)", "www.example.org"],
+    *["example.nl", "shop.example.ch/a", ":count", "%<id>s", "%#@files@", "$t(user.name)"],
     *["example.com/shop", "mailto:ann@example.org", "ann.lee+x@example.co.uk", "notes.txt"],
     *["@baker", "@baker@example.social", "#breadWeek", ":sun:", "/etc/hosts", "C:\\temp\\a"],
     *["`rm -r. old`", "max_size", "__init__", "run()", "--force", "ab12" * 30, "\U000f0001"],
@@ -101,3 +104,27 @@ def test_a_symbol_must_be_in_both_vocabularies_and_a_letter_in_the_sources(tmp_p
     (tmp_path / "source_vocabulary.json").write_text('["<unk>", "ab", "€", "£"]', "utf-8")
     (tmp_path / "target_vocabulary.txt").write_text("<unk>\n雨\n€\n", "utf-8")
     assert Alphabet(tmp_path, list).missing_from("ab €£<ł") == set("£<ł")
+
+
+def test_a_word_that_touches_a_piece_is_set_apart_for_the_model_alone(fake):
+    service = fake(phrasebook({"X1X Click here X2X to go": "Zum Gehen X1X hier klicken X2X"}))
+    assert (
+        service.translate("[X0X]Click here[X9X] to go").text == "Zum Gehen [X0X]hier klicken[X9X]"
+    )
+
+
+@pytest.mark.parametrize("end", ["\n", "\r\n"])
+def test_a_fenced_block_of_code_is_not_translated(shouting, end):
+    code = "```python\nprint('hi')\n\ngo on\n```".replace("\n", end)
+    assert shouting.translate(f"Run:{end}{code}{end}Done.").text == f"RUN:{end}{code}{end}DONE."
+
+
+def test_too_many_pieces_are_refused(shouting, monkeypatch):
+    monkeypatch.setattr(protection, "MAX_PIECES", 10)
+    with pytest.raises(TooLarge, match="10 protected pieces"):
+        shouting.translate("{a} " * 11)
+
+
+def test_a_glossary_term_is_found_beside_a_possessive_or_an_elided_article(shouting):
+    result = shouting.translate("Acme's l’Acme can't go", glossary={"Acme": "Akme", "can": "Dose"})
+    assert result.text == "Akme'S L’Akme CAN'T GO"

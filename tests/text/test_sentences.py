@@ -5,7 +5,7 @@ import time
 import pytest
 
 from ct2serve.errors import TooLarge
-from ct2serve.text import segments
+from ct2serve.text import segments, splitting
 from ct2serve.text.formats import html, plain, subtitles
 from tests.text.helpers import Recorder, phrasebook
 
@@ -105,3 +105,15 @@ def test_repetitive_input_is_prepared_in_bounded_time(unit):
     for passage in (passage for document in documents for passage in document.passages):
         segments.segment(passage, "en", ())
     assert time.process_time() - started < 5
+
+
+def test_a_very_long_line_is_split_like_a_short_one(fake, monkeypatch):
+    monkeypatch.setattr(splitting, "_WINDOW", 100)
+    engine, sentences = Recorder(), [f"Mr. Lee paid ${n}.50 for tea." for n in range(60)]
+    fake(engine).translate(" ".join(sentences))
+    assert sorted(engine.seen) == sorted(sentences)
+
+
+def test_too_many_subtitle_lines_are_refused():
+    with pytest.raises(TooLarge, match="lines"):
+        subtitles.read_file(b"\n" * subtitles.MAX_LINES)

@@ -29,7 +29,7 @@ def test_a_long_sentence_keeps_every_clause(german):
 def test_input_beyond_the_models_limit_keeps_its_end(t5_server):
     (result,) = t5_server.translate("red fox " * 400 + "goodbye", target="de")
     assert re.search("goodbye|abschied|wiedersehen", result["text"][-60:].lower())
-    assert result["text"].lower().count("fuchs") >= 390 or result["warnings"]
+    assert 390 <= result["text"].lower().count("fuchs") <= 400 or result["warnings"]
 
 
 def test_a_script_that_the_model_lacks_comes_back_with_a_warning(t5_server):
@@ -76,8 +76,20 @@ def test_tags_go_around_the_matching_words(t5_server, german):
 
 
 def test_line_breaks_in_html_do_not_change_the_wording(german):
-    wrapped = german("<p>The water\n\tis still\n\twarm.</p>", format="html")
-    assert wrapped == f"<p>{german('The water is still warm.')}</p>"
+    wrapped = german("<p>The kettle\n\tis still\n\twarm.</p>", format="html")
+    assert wrapped == f"<p>{german('The kettle is still warm.')}</p>"
+
+
+@pytest.mark.parametrize(
+    ("text", "word"),
+    [
+        ("The kettle is still warm.", "warm"),
+        ("The fridge is very dirty.", "Kühlschrank"),
+        ("[X0X]Click here[X13X] to continue.", "[X0X]Klicken"),
+    ],
+)
+def test_what_the_bare_model_invents_or_copies_is_translated(german, text, word):
+    assert word in german(text)
 
 
 def test_comments_and_escaped_text_stay(german):

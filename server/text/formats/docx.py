@@ -25,7 +25,10 @@ _NAMESPACES = (
 )
 _BREAKS = {"br", "cr", "tab", "ptab"}
 # Things in a line that are no text element.
-_OBJECTS = {"footnoteReference", "endnoteReference", "drawing", "pict", "object", "sym", "oMath"}
+_OBJECTS = {
+    **dict.fromkeys(("footnoteReference", "endnoteReference", "drawing", "pict"), Role.POINT),
+    **dict.fromkeys(("object", "sym", "oMath", "noBreakHyphen"), Role.WORD),
+}
 _CONTAINERS = {"hyperlink", "ins", "sdt", "fldSimple"}
 # Run properties that do not show. Word splits runs over them in the middle of words.
 _UNSEEN = {"lang", "noProof"}
@@ -98,14 +101,14 @@ class _Text:
 
 
 class _Part:
-    """One XML file, as lines: stretches of a paragraph between breaks. None is an object."""
+    """One XML file, as lines: stretches of a paragraph between breaks. A Role is an object."""
 
     def __init__(self, name: str, xml: bytes) -> None:
         self._xml = xml
-        self.lines: list[list[_Text | None]] = []
+        self.lines: list[list[_Text | Role]] = []
         self._texts: list[_Text] = []
         self._path: list[str] = []
-        self._paragraphs: list[list[_Text | None]] = [[]]
+        self._paragraphs: list[list[_Text | Role]] = [[]]
         self._properties: list[object] = []
         self._containers: list[int] = []
         self._fields = 0
@@ -164,7 +167,7 @@ class _Part:
         elif name == "fldChar":
             self._fields += 1
         elif name in _OBJECTS:
-            self._paragraphs[-1].append(None)
+            self._paragraphs[-1].append(_OBJECTS[name])
         elif name in _BREAKS and parent[-1:] == ["r"]:
             self._end_line()
 
@@ -184,7 +187,7 @@ class _Part:
             self._texts[-1].pieces.append(text)
 
     def _end_line(self) -> None:
-        if any(self._paragraphs[-1]):
+        if any(isinstance(item, _Text) for item in self._paragraphs[-1]):
             self.lines.append(self._paragraphs[-1])
         self._paragraphs[-1] = []
 
@@ -192,19 +195,22 @@ class _Part:
 class _Line:
     """Text that looks like most of the line is plain, and any other is between a pair of marks."""
 
-    def __init__(self, items: list[_Text | None]) -> None:
+    def __init__(self, items: list[_Text | Role]) -> None:
         lengths: Counter[tuple[object, ...]] = Counter()
-        for item in filter(None, items):
-            lengths[item.look] += sum(map(len, item.pieces))
+        for item in items:
+            if isinstance(item, _Text):
+                lengths[item.look] += sum(map(len, item.pieces))
         usual = lengths.most_common(1)[0][0]
         parts: list[Part] = []
         # For each stretch between marks, the elements that hold its text.
         self._slots: list[list[_Text]] = [[]]
-        for look, group in groupby(items, lambda item: item.look if item else None):
-            texts = [item for item in group if item]
+        for look, group in groupby(
+            items, lambda item: item.look if isinstance(item, _Text) else item
+        ):
+            texts = [item for item in group if isinstance(item, _Text)]
             text = "".join(piece for item in texts for piece in item.pieces)
-            if look is None:
-                parts.append(Mark(Role.POINT))
+            if isinstance(look, Role):
+                parts.append(Mark(look))
                 self._slots.append([])
             elif look == usual:
                 parts.append(text)

@@ -57,6 +57,7 @@ _MARKUP = re.compile(
 )
 _ATTRIBUTE = re.compile(r"""([^\s=/]++)(?:\s*+=\s*+(?:"([^"]*+)"|'([^']*+)'|(\S*+)))?""")
 _ENTITY = re.compile(r"(&(?:[a-zA-Z][a-zA-Z0-9]{1,31}+|#\d{1,8}+|#[xX][0-9a-fA-F]{1,8}+);?)")
+_LETTER = re.compile(r"[^\W\d_]")
 _OTHER_CHARSET = re.compile(r"""<meta[^<>]{0,200}charset\s*+=[\s"']*+(?!utf-?8)""", re.IGNORECASE)
 
 
@@ -97,7 +98,7 @@ class _Element:
     name: str
     translated: bool
     first_token: int
-    texts_before: int
+    letters_before: int
 
 
 class _Reader:
@@ -105,7 +106,7 @@ class _Reader:
         self._tokens: list[_Token] = []
         self._open = [_Element("", True, 0, 0)]
         self._open_names: Counter[str] = Counter()
-        self._texts = 0
+        self._letters = 0
 
     def read(self, page: str) -> list[_Token]:
         position = 0
@@ -128,7 +129,7 @@ class _Reader:
             return
         if self._open[-1].translated:
             self._tokens.append(_Token(source, True, preformatted=self._open_names["pre"] > 0))
-            self._texts += has_letters(source)
+            self._letters += len(_LETTER.findall(_ENTITY.sub("", source)))
         else:
             self._tokens.append(_Token(source, role=Role.WORD))
 
@@ -142,7 +143,7 @@ class _Reader:
         if len(self._open) > MAX_DEPTH:
             raise TooLarge(f"The HTML nests more than {MAX_DEPTH} elements deep.")
         translated = _is_translated(name, attributes, self._open[-1].translated)
-        self._open.append(_Element(name, translated, len(self._tokens), self._texts))
+        self._open.append(_Element(name, translated, len(self._tokens), self._letters))
         self._open_names[name] += 1
         # An inline start tag becomes OPEN when its end tag is found.
         self._tokens.append(_Token(source, role=_point_if(inline), name=name))
@@ -157,8 +158,10 @@ class _Reader:
         if token.role is None:
             return
         self._tokens[element.first_token].role, token.role = Role.OPEN, Role.CLOSE
-        whole = not element.translated or name in ("sub", "sup")
-        if whole and self._open[-1].translated and self._texts == element.texts_before:
+        letters = self._letters - element.letters_before
+        # An index, a footnote's sign or an ordinal's ending is no word.
+        whole = letters <= 2 if name in ("sub", "sup") else not (element.translated or letters)
+        if whole and self._open[-1].translated:
             source = "".join(token.source for token in self._tokens[element.first_token :])
             role = Role.POINT if name in ("sup", "rp", "rt") else Role.WORD
             self._tokens[element.first_token :] = [_Token(source, role=role)]
@@ -217,9 +220,24 @@ def _blocks(tokens: list[_Token]) -> Iterator[_Block | str]:
     for inline, group in groupby(tokens, lambda token: token.is_text or token.role is not None):
         run = list(group)
         if inline and any(token.is_text and token.source.strip() for token in run):
-            yield from map(_Block, _links_apart(run))
+            yield from (_Block(own) for part in _links_apart(run) for own in _labels_apart(part))
         else:
             yield "".join(token.source for token in run)
+
+
+def _labels_apart(tokens: list[_Token]) -> Iterator[list[_Token]]:
+    """In `<span>Home</span><span>About</span>`, only a style sheet keeps the two apart."""
+    start, last = 0, ""
+    seam: int | None = None
+    for index, token in enumerate(tokens):
+        if token.is_text:
+            if seam and last.islower() and token.source[0].isupper():
+                yield tokens[start:seam]
+                start = seam
+            last, seam = token.source[-1], None
+        elif token.role is Role.OPEN and tokens[index - 1].role is Role.CLOSE:
+            seam = index
+    yield tokens[start:]
 
 
 def _links_apart(tokens: list[_Token]) -> list[list[_Token]]:

@@ -8,7 +8,9 @@ from ct2serve.text.passages import LINE_BREAKS, Document, Passage, Written, join
 MAX_FILE_BYTES = 16 * 2**20
 
 # A line end before a blank line, a list item, a heading, a quotation or a table row.
-_PARAGRAPH_BREAKS = re.compile(r"(?:\n|\r(?!\n))(?=[ \t]*+(?:[\r\n#>|]|(?:[-*•]|\d{1,3}[.)]) ))")
+_PARAGRAPH_BREAKS = re.compile(
+    r"(?:\n|\r(?!\n))(?=[ \t]*+(?:[\r\n#>|]|(?:[-*•]|\d{1,3}[.)]) ))\s*+"
+)
 
 
 def read_file(data: bytes) -> Document[bytes]:

@@ -4,14 +4,15 @@ import re
 from collections.abc import Container, Iterator, Sequence
 from dataclasses import dataclass
 from html import escape, unescape
-from itertools import pairwise, takewhile
+from itertools import islice, pairwise, takewhile
 
 import regex
 
-from ct2serve.errors import InvalidRequest
+from ct2serve.errors import InvalidRequest, TooLarge
 from ct2serve.text.formats.plain import decoded
 from ct2serve.text.passages import Document, Mark, Part, Passage, Role, between_marks
 
+MAX_LINES = 500_000
 # After a longer silence, a cue does not go on with the sentence before it.
 _PAUSE_S = 3.0
 _MAX_TAG_DEPTH = 16
@@ -90,7 +91,9 @@ class _Cue:
 
 
 def _cues(text: str, is_vtt: bool) -> Iterator[_Cue]:
-    lines = list(_LINE.finditer(text))
+    lines = list(islice(_LINE.finditer(text), MAX_LINES + 1))
+    if len(lines) > MAX_LINES:
+        raise TooLarge(f"A subtitle file may have {MAX_LINES} lines.", param="file")
     timings = [(n, timing) for n, line in enumerate(lines) if (timing := _TIMING.match(line[1]))]
     for number, line in enumerate(lines, 1):
         if _ARROW.match(line[1]) and not _TIMING.match(line[1]):
