@@ -59,7 +59,7 @@ class Bench:
         engine = ctranslate2.Translator(str(folder), compute_type="int8", intra_threads=1)
         tokenizer = sentencepiece.SentencePieceProcessor(str(folder / "spiece.model"))
         task = f"translate English to {english_name(self.target)}: "
-        tokens = tokenizer.encode([task + text for text in texts], out_type=str)
+        tokens = tokenizer.encode([task + text for text in texts], out_type=str, add_eos=True)
         results = engine.translate_batch(tokens, beam_size=1, max_batch_size=32)
         return [tokenizer.decode(result.hypotheses[0]) for result in results]
 
