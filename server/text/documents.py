@@ -6,20 +6,17 @@ from itertools import islice
 from statistics import fmean
 from typing import Generic
 
-import regex
-
 from ct2serve.text.glossary import Glossary
 from ct2serve.text.hop import Hop
 from ct2serve.text.passages import Document, Part, Written
 from ct2serve.text.retries import Outcome
 from ct2serve.text.segments import Segmented, Sentence, segment
-from ct2serve.text.writing import KEPT
+from ct2serve.text.writing import KEPT_WORD
 
 # Sentences that go to the model together: enough to fill batches with similar lengths.
 SLICE = 512
 MAX_WARNINGS = 100
 _UNPLACED = "its translation has no words left for some of its markup"
-_KEPT = regex.compile(f"[{KEPT}]")
 
 # Told how many sentences are done, and how many have been found so far.
 Progress = Callable[[int, int], object]
@@ -130,4 +127,4 @@ def _rebuilt(
 
 
 def _excerpt(text: str) -> str:
-    return _KEPT.sub("…", text if len(text) <= 40 else f"{text[:39]}…")
+    return KEPT_WORD.sub("…", text if len(text) <= 40 else f"{text[:39]}…")

@@ -1,11 +1,13 @@
 """One request's use of one model for one pair of languages."""
 
 import math
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 from weakref import WeakKeyDictionary
 
+from ct2serve.config.decoding import Decoding
 from ct2serve.errors import InvalidRequest
 from ct2serve.hosting.session import Session
 from ct2serve.languages import closest, normalize
@@ -19,9 +21,10 @@ from ct2serve.text.retries import Candidate, Outcome, translate_checked, transla
 from ct2serve.text.vocabulary import Alphabet
 
 MAX_SENTENCE_TOKENS = 160
-# Below this log-probability per token, a model of the family is mostly inventing. The others have
-# not been measured.
-LEAST_SCORES = {"t5": -0.9}
+# Below this log-probability per token, the original T5 is mostly inventing. Flan-T5, whose files
+# look the same, scores that low on most sentences, and other models have not been measured.
+_LEAST_SCORE = -0.9
+_ORIGINAL_T5 = re.compile(r"(?i)(?<!flan[-_])(?<![a-z])t5[-_](?:small|base|large|3b|11b)")
 _BEAM_SEARCH = {
     "beam_size": 4,
     "num_hypotheses": 4,
@@ -125,8 +128,7 @@ class Hop:
             ]
         else:
             jobs = (model.job(tokens[index], frame, decoding) for index in fitting)
-            comparable = decoding.length_penalty == 1 and decoding.sampling_topk == 1
-            least = LEAST_SCORES.get(model.manifest.family if comparable else "", -math.inf)
+            least = self._least_score(decoding)
             results = [
                 [
                     Candidate(model.text_of(one, frame), one.score, one.finished, one.score < least)
@@ -136,3 +138,8 @@ class Hop:
             ]
         by_index = dict(zip(fitting, results, strict=True))
         return [by_index.get(index, []) for index in range(len(texts))]
+
+    def _least_score(self, decoding: Decoding) -> float:
+        name = self._model.config.hub or self._model.folder.name
+        comparable = decoding.length_penalty == 1 and decoding.sampling_topk == 1
+        return _LEAST_SCORE if comparable and _ORIGINAL_T5.search(name) else -math.inf

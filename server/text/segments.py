@@ -13,12 +13,11 @@ from ct2serve.text.passages import Mark, Part, Passage, Role, cut, flat, has_rol
 from ct2serve.text.placement import Layout
 from ct2serve.text.protection import protect
 from ct2serve.text.splitting import sentence_spans
-from ct2serve.text.writing import FIRST_KEPT, KEPT, gap_after, has_letters
+from ct2serve.text.writing import FIRST_KEPT, KEPT_WORD, gap_after, has_letters
 
 # In one passage, such as a plain text.
 MAX_SENTENCES = 250_000
 
-_KEPT = regex.compile(f"([{KEPT}])")
 # "The bread is done 🍞 Bring butter." A short word before the emoji would lead up to a name.
 _BEFORE_SYMBOL = regex.compile(r"(?r)\s\p{Ll}{4,}\s*$")
 _AFTER_SYMBOL = regex.compile(r"\s*+\p{Lu}\p{Ll}*+\s++\p{Ll}")
@@ -63,7 +62,7 @@ class Sentence:
     def _restored(self, part: Part) -> Iterable[Part]:
         if isinstance(part, Mark) or not self._words:
             return [part]
-        return [self._words.get(piece, piece) for piece in _KEPT.split(part) if piece]
+        return [self._words.get(piece, piece) for piece in KEPT_WORD.split(part) if piece]
 
     def _set_apart(self, character: str, translation: str) -> str:
         """Models make compounds, and `https://example.org-Seite` is another link."""

@@ -6,7 +6,7 @@ from itertools import count
 
 import regex
 
-from ct2serve.text.writing import KEPT, SPACELESS
+from ct2serve.text.writing import KEPT_WORD, SPACELESS
 
 
 @dataclass(frozen=True)
@@ -22,7 +22,6 @@ STYLES = [
     Style(lambda index: str(7301 + 13 * index), regex.compile(r"[789][.,\u202f ]?\d{3}")),
 ]
 
-_KEPT = regex.compile(f"[{KEPT}]")
 _WORD_CHARACTER = rf"[[\p{{L}}\p{{M}}]--[{SPACELESS}]]"
 _WORD_OR_CHARACTER = regex.compile(rf"(?V1){_WORD_CHARACTER}++[¹²³]?|\X")
 _JOINS = regex.compile(rf"(?V1){_WORD_CHARACTER}|\d")
@@ -31,9 +30,9 @@ _RUN = regex.compile(r"\x00++(?: \x00++)*+")
 
 def hidden_spans(text: str, unknown: set[str]) -> list[tuple[int, int]]:
     """Runs of kept words, and of words with a character that the model's vocabulary lacks."""
-    if not unknown and not _KEPT.search(text):
+    if not unknown and not KEPT_WORD.search(text):
         return []
-    blanked = _KEPT.sub("\0", text)
+    blanked = KEPT_WORD.sub("\0", text)
     if unknown:
         blanked = _WORD_OR_CHARACTER.sub(
             lambda word: word[0] if unknown.isdisjoint(word[0]) else "\0" * len(word[0]), blanked
@@ -63,7 +62,7 @@ class Masked:
 
     def restore(self, output: str) -> str | None:
         """The output with what was hidden, or None unless each stand-in is there exactly once."""
-        if _KEPT.search(output):
+        if KEPT_WORD.search(output):
             return None
         if not self._hidden:
             return output

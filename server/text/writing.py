@@ -7,6 +7,7 @@ SPACELESS = r"\p{Han}\p{Hiragana}\p{Katakana}ー\p{Thai}\p{Lao}\p{Khmer}\p{Myanm
 # Within a sentence, the nth protected word is the nth character of this private-use plane.
 FIRST_KEPT = 0xF0000
 KEPT = "\U000f0000-\U000fffff"
+KEPT_WORD = regex.compile(f"([{KEPT}])")
 
 # A word, a number, one character of a spaceless script, or any other visible character.
 TOKEN = regex.compile(

@@ -2,13 +2,13 @@
 
 import pytest
 
-from ct2serve.text import hop
 from ct2serve.text.checks import find_fault
 from ct2serve.text.engine import Hypothesis
 from tests.fakes import echo, shout
 from tests.text.helpers import Recorder, phrasebook
 
 SENTENCE = "We packed the boxes in the morning, and then we locked the old shed."
+KETTLE = "The kettle is warm."
 HABITS = {
     "no translation": lambda tokens, _: [],
     "repeated itself": lambda tokens, _: ["JA"] * 9,
@@ -145,15 +145,21 @@ def test_labels_gain_no_stop_units_keep_their_case_and_the_rest_is_the_models(
 
 
 @pytest.mark.parametrize("cured", [True, False])
-def test_an_unsure_sentence_gets_a_lead_in_and_else_a_warning(fake, monkeypatch, cured):
+def test_an_unsure_sentence_gets_a_lead_in_and_else_a_warning(fake, cured):
     def translate(tokens, batch):
         if cured and tokens[0] == "X0X:":
             return shout(tokens, batch)
         return [Hypothesis(["Das", "Hotel", "ist", "gut."], -1.3)]
 
-    monkeypatch.setitem(hop.LEAST_SCORES, "plain", -0.9)
     engine = Recorder(translate)
-    result = fake(engine).translate("The kettle is warm.")
+    result = fake(engine, {"t5-small": {"languages": {"en": ["de"]}}}).translate(KETTLE)
     assert result.text == ("THE KETTLE IS WARM." if cured else "Das Hotel ist gut.")
     assert ["unsure" in warning for warning in result.warnings] == [True] * (not cured)
     assert engine.beams == [1, 1]
+
+
+@pytest.mark.parametrize("name", ["flan-t5-small", "opus-mt-en-de"])
+def test_a_low_score_is_no_fault_in_a_model_for_which_it_is_not_known_to_be(fake, name):
+    engine = Recorder(lambda tokens, batch: [Hypothesis(shout(tokens, batch), -1.3)])
+    assert fake(engine, {name: {"languages": {"en": ["de"]}}}).translate(KETTLE).warnings == []
+    assert engine.beams == [1]
