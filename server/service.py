@@ -20,7 +20,7 @@ from ct2serve.speech.options import Audio, SpeechOptions
 from ct2serve.speech.transcript import Transcript
 from ct2serve.subtitling import transcribe_into
 from ct2serve.text import pipeline
-from ct2serve.text.pipeline import TextOptions, Translation
+from ct2serve.text.pipeline import Result, TextOptions, Translation
 
 __all__ = ["Service", "Transcript", "Translation"]
 
@@ -76,7 +76,12 @@ class Service:
             server, now = config.server.updated(**self._overrides), self.config.server
             fixed = {key: getattr(now, key) for key in FIXED_AT_START}
             stale = [key for key, value in fixed.items() if getattr(server, key) != value]
-            changes = self.registry.replace(config.models) | {"needs_restart": stale}
+            memory = self.registry.host.memory
+            memory.set_limits(server.memory_limit, server.gpu_memory_limit)
+            try:
+                changes = self.registry.replace(config.models) | {"needs_restart": stale}
+            finally:
+                memory.set_limits(now.memory_limit, now.gpu_memory_limit)
             self._adopt(config, server.model_copy(update=fixed))
         log.info("Reloaded: %s", {key: names for key, names in changes.items() if names})
         return changes
@@ -126,6 +131,12 @@ class Service:
         options = parse_request(TextOptions, fields)
         translations = list(pipeline.translate(self.registry, texts, options, Ticket()))
         return translations[0] if isinstance(text, str) else translations
+
+    def translate_file(self, path: str | Path, **fields: Any) -> Result[bytes]:
+        """The extension chooses the format. The result's `text` is the translated file's bytes."""
+        path, options = Path(path), parse_request(TextOptions, fields)
+        content = path.read_bytes()
+        return pipeline.translate_file(self.registry, path.name, content, options, Ticket())
 
     def transcribe(self, audio: Audio, **fields: Any) -> Transcript:
         """Takes a path, a file, its bytes or float samples, and the options in docs/speech.md."""

@@ -31,6 +31,7 @@ def bearer_key() -> str | None:
 
 def openai_error(error: Ct2serveError) -> Response:
     kind = "server_error" if error.status >= 500 else "invalid_request_error"
+    kind = "rate_limit_error" if error.status == 429 else kind
     body = {"message": str(error), "type": kind, "param": error.param, "code": error.code}
     return with_status(jsonify(error=body), error.status)
 

@@ -207,7 +207,6 @@ def clone_config(
         return original.updated(
             id=model_id,
             aliases=(),
-            load="on_demand",
             idle_timeout=None if timeout is None or timeout < 0 else timeout,
             decoding=original.decoding.given() | decoding,
         )

@@ -3,6 +3,7 @@
 import json
 import os
 import re
+from collections.abc import Mapping
 from itertools import count
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
@@ -22,6 +23,8 @@ from ct2serve.config.ray import RayConfig
 from ct2serve.config.validation import AnyCase, OneOrMany, Settings, Word
 
 MAX_SECONDS = 365 * 24 * 3600
+MAX_TERMS = 20_000
+MAX_TERM_LENGTH = 200
 
 
 def _beside_the_file(path: Path, info: ValidationInfo) -> Path:
@@ -43,6 +46,15 @@ def _check_size(size: Any) -> Any:
     if not written:
         raise ValueError("should be a size with a unit, such as 8GiB or 500MB")
     return written[1] or f"{written[2]}{written[3]}B"
+
+
+def glossary_problem(terms: Mapping[str, str]) -> str | None:
+    if len(terms) > MAX_TERMS:
+        return f"A glossary may have {MAX_TERMS} terms."
+    for entry in terms.items():
+        if not all(0 < len(text.strip()) <= MAX_TERM_LENGTH for text in entry):
+            return f"A term and its translation must each have 1 to {MAX_TERM_LENGTH} characters."
+    return None
 
 
 def _check_url_root(root: str) -> str:
@@ -162,6 +174,15 @@ class ModelConfig(Settings):
     @classmethod
     def _read_all(cls, given: Any) -> Any:
         return () if isinstance(given, str) and given.lower() == "all" else given
+
+    @field_validator("glossary")
+    @classmethod
+    def _check_terms(cls, given: dict[str, str | dict[str, str]]) -> Any:
+        common = {term: value for term, value in given.items() if isinstance(value, str)}
+        for table in ({}, *(value for value in given.values() if isinstance(value, dict))):
+            if problem := glossary_problem(common | table):
+                raise ValueError(problem)
+        return given
 
     @model_validator(mode="after")
     def _check_source(self) -> Self:

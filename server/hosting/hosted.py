@@ -78,6 +78,7 @@ class HostedModel:
         self._batcher: Batcher | None = None
         # Weak, so that a reload takes the version that running requests hold, and no longer.
         self._opened: weakref.ref[Model] | None = None
+        self._at_the_door: list[Ticket] = []
         self._awaiting_load = 0
         self._leaving_for: State | None = None
         self._stays = 0
@@ -107,16 +108,27 @@ class HostedModel:
         return self.config.on_idle == "to_cpu" and not self._retired
 
     def admit(self, ticket: Ticket) -> None:
-        """Takes one of the model's places for a request, or refuses it. `leave` gives it back."""
+        """Gives a request one of the model's places, in order of arrival, or refuses it."""
         limit = self.config.batching.max_requests or DEFAULT_MAX_REQUESTS[self.description.kind]
         with self._changed:
-            while self.requests >= limit:
-                if time.monotonic() - ticket.issued_at >= ticket.admission_timeout_s:
-                    self.statistics.count("refused")
-                    raise Overloaded(f"Model '{self.name}' has its limit of {limit} requests.")
-                self._changed.wait(POLL_S)
-                ticket.check()
-            self.requests += 1
+            self._at_the_door.append(ticket)
+            try:
+                while self.requests >= limit or self._at_the_door[0] is not ticket:
+                    # With places enough for everyone in line, the wait is only for a thread's turn.
+                    is_full = self.requests + self._at_the_door.index(ticket) >= limit
+                    if (
+                        is_full
+                        and time.monotonic() - ticket.issued_at >= ticket.admission_timeout_s
+                    ):
+                        self.statistics.count("refused")
+                        raise Overloaded(f"Model '{self.name}' has its limit of {limit} requests.")
+                    self._changed.wait(POLL_S)
+                    ticket.check()
+                self.requests += 1
+            finally:
+                self._at_the_door.remove(ticket)
+                if self._at_the_door and self.requests < limit:
+                    self._changed.notify_all()
 
     def leave(self, ticket: Ticket) -> None:
         with self._changed:
@@ -124,8 +136,8 @@ class HostedModel:
             self.last_used = time.monotonic()
             if self._batcher:
                 self._batcher.forget(ticket)
-            if not self.requests:
-                self._changed.notify_all()  # The idle time starts.
+            if self._at_the_door or not self.requests:  # With none left, the idle time starts.
+                self._changed.notify_all()
 
     def open(self, ticket: Ticket) -> Model:
         """The model without its weights. While anyone holds it, reloads keep to this version."""

@@ -50,7 +50,8 @@ class Registry:
             if len(self._clones) >= MAX_CLONES:
                 raise InvalidRequest(f"The limit of {MAX_CLONES} clones is reached.")
             number = next(number for number in count() if str(number) not in self._labels)
-            clone = HostedModel(str(number), configure(number), self.host)
+            config = configure(number).model_copy(update={"load": "on_demand"})
+            clone = HostedModel(str(number), config, self.host)
             self._publish([*self._models, clone])
             self._clones.add(clone)
         try:
@@ -122,18 +123,13 @@ class Registry:
         at_start = (model for model in self if model.config.load == "startup")
         return [model for model in at_start if model.error or not model.has_loaded]
 
-    def can_serve(self) -> bool:
-        """False if loads failed, and whatever else is configured would have to be downloaded."""
-        sound = [model for model in self if model.state is not State.FAILED and not model.error]
-        return len(sound) == len(self._models) or any(
-            model.description.on_disk or model.config.path for model in sound
-        )
-
     def require_servable(self) -> None:
-        if not self.can_serve():
-            failed = (model for model in self if model.error)
+        """Raises if loads failed, and whatever else is configured would have to be downloaded."""
+        failed = [model for model in self if model.error]
+        at_hand = (model for model in self if model.description.on_disk or model.config.path)
+        if failed and all(model.error for model in at_hand):
             raise ModelUnavailable(
-                " ".join(f"Model '{m.name}' cannot load: {m.error}" for m in failed)
+                " ".join(f"Model '{model.name}' cannot load: {model.error}" for model in failed)
             )
 
     def close(self) -> None:

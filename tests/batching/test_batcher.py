@@ -172,3 +172,17 @@ def test_a_full_model_refuses_at_once_or_lets_a_patient_caller_wait():
             run_jobs(service, ["b"])
         engine.open()
         assert patient.result() == ["A"]
+
+
+def test_callers_who_wait_for_a_place_get_it_in_order_of_arrival():
+    engine = Turnstile()
+    with service_with(engine, batching={"max_requests": 1}) as service:
+        occupy(service, engine)
+        waiting = []
+        for text in "abcdef":
+            ticket = Ticket(admission_timeout_s=120)
+            waiting.append(in_background(run_jobs, service, [text], ticket=ticket))
+            eventually(lambda: len(service.registry.find("fake")._at_the_door) == len(waiting))
+        engine.open()
+        assert all(caller.result() for caller in waiting)
+    assert engine.batches[1:] == [[text] for text in "abcdef"]

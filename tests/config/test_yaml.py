@@ -46,6 +46,7 @@ def test_a_file_as_people_save_it_reads_like_a_clean_one(read, content):
         (CLEAN.replace("cpu", "gpu"), "choose from cpu, cuda, auto"),
         (CLEAN + "    beam_size: 4\n", "belongs under 'decoding'"),
         (CLEAN + "    aliases: a, b\n", "list in brackets"),
+        (CLEAN + "    glossary: {de: {cat: ' '}}\n", "glossary: .*1 to 200 characters"),
         (CLEAN + "    decoding: {num_hypotheses: 3}\n", "greater than beam_size"),
         (CLEAN.replace("port: 8000", "api_keys: one,two"), "list in brackets"),
         (CLEAN.replace("port: 8000", 'api_keys: ["${KEY}"]'), "env: NAME"),

@@ -63,6 +63,13 @@ def test_only_what_changed_is_touched_and_running_work_ends_on_the_old_model(
     eventually(lambda: old.state is State.UNLOADED)
 
 
+def test_new_models_are_judged_by_the_new_memory_limit(service, configure):
+    configure({"memory_limit": "1MB"}, same="echo")
+    service.reload()
+    configure({"memory_limit": "1TB"}, same="echo", new="echo")
+    assert service.reload()["added"] == ["new"]
+
+
 @pytest.mark.parametrize("error", [ConfigError, ModelUnavailable])
 def test_a_bad_file_or_a_model_that_cannot_load_changes_nothing(service, configure, error):
     before = list(service.registry), service.config

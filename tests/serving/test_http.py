@@ -183,3 +183,9 @@ def test_draining_fails_readiness_refuses_new_work_and_finishes_the_old():
         assert server.get("/translator/health").status_code == 503
         engine.open()
         assert (running.result()[0]["text"], draining.result()) == ("GOOD DAY", True)
+
+
+def test_python_translates_a_file_like_the_routes(server, tmp_path):
+    path = tmp_path / "note.txt"
+    path.write_bytes(b"good day\r\n")
+    assert server.service.translate_file(path, model="fake").text == b"GOOD DAY\r\n"
