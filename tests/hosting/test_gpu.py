@@ -27,11 +27,8 @@ def used_gpu_mib():
 
 
 def test_every_gpu_translates_with_no_library_path_set(tmp_path, monkeypatch):
-    if "nvidia" in os.environ.get("LD_LIBRARY_PATH", "") and Path("/dev/nvidiactl").exists():
-        paths = os.environ["LD_LIBRARY_PATH"].split(":")  # The driver's own folder must stay.
-        monkeypatch.setenv(
-            "LD_LIBRARY_PATH", ":".join(p for p in paths if "site-packages" not in p)
-        )
+    folders = os.environ.get("LD_LIBRARY_PATH", "").split(":")  # The driver's own must stay.
+    monkeypatch.setenv("LD_LIBRARY_PATH", ":".join(f for f in folders if "site-packages" not in f))
     with run_server(tmp_path, {"models": {"m": ENTRY | {"device_index": "all"}}}) as server:
         assert server.get("/v1/models/m").json()["device"] == "cuda"
         assert translate(server, times=20) == EXPECTED * 20

@@ -8,6 +8,9 @@ import socket
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+from http.client import HTTPConnection
+from pathlib import Path
 
 import psutil
 import pytest
@@ -126,6 +129,26 @@ def test_twenty_unloads_under_sixteen_callers_lose_nothing_and_give_the_memory_b
         assert server.post("/v1/models/t5/unload").json()["state"] == "unloaded"
         print(f"Resident bytes: {before}, loaded {loaded}, afterwards {resident()}")
         assert resident() - before < (loaded - before) / 4
+
+
+@posix_only
+def test_memory_threads_and_open_files_level_off_over_five_thousand_requests(tmp_path):
+    toy = Path(__file__).parents[1] / "fixtures" / "checkpoints" / "v3.5.1-default" / "model.pt"
+    config = {"models": {"toy": {"path": str(toy), "tokenizer": "space", "intra_threads": 1}}}
+    with run_server(tmp_path, config) as server, ThreadPoolExecutor(4) as pool:
+        process = psutil.Process(server.process.pid)
+
+        def call(number):
+            with closing(HTTPConnection(server.url.removeprefix("http://"))) as connection:
+                connection.request("POST", "/translator/translate", f'[{{"src": "The {number}"}}]')
+                return "tgt" in json.load(connection.getresponse())[0][0]
+
+        def usage_after(count):
+            assert all(pool.map(call, range(count)))
+            return process.memory_info().rss / 2**20, process.num_threads(), process.num_fds()
+
+        early, late = usage_after(1000), usage_after(4000)
+    assert all(after < before + 8 for before, after in zip(early, late, strict=True)), (early, late)
 
 
 @posix_only
