@@ -16,8 +16,9 @@ lint: .venv/has-lint
 	$(BIN)/ruff format --check .
 	rm -rf build/lint
 	$(BIN)/python setup.py --quiet build_py --build-lib build/lint
-	cd build/lint && ../../$(BIN)/mypy --config-file ../../pyproject.toml --cache-dir ../mypy -p ct2serve
-	cd build/lint && ../../$(BIN)/lint-imports --config ../../pyproject.toml --no-cache
+	cp pyproject.toml build/lint
+	cd build/lint && ../../$(BIN)/mypy --cache-dir ../mypy -p ct2serve
+	cd build/lint && ../../$(BIN)/lint-imports --no-cache --no-logo
 
 gpu: .venv/has-test .venv/has-cuda
 	$(BIN)/python -m benchmarks.gpu $(ARGS)

@@ -1,6 +1,6 @@
 """Time and peak memory of converting a Transformer-big checkpoint, beside the stock converter.
 
-    python benchmarks/convert.py --peer-python PYTHON WORK_DIR
+    python -m benchmarks.convert --peer-python PYTHON WORK_DIR
 
 PYTHON has torch, OpenNMT-py 3.5 and CTranslate2. It makes the checkpoint (random weights and
 Adam's state, 3.3 GB, kept in WORK_DIR for the next run) and runs the stock converter.

@@ -10,6 +10,7 @@ import numpy as np
 from whisper_normalizer.basic import BasicTextNormalizer
 from whisper_normalizer.english import EnglishTextNormalizer
 
+from ct2serve.config.validation import parse_request
 from ct2serve.speech.audio import SAMPLE_RATE, Recording, Samples, mix_down
 from ct2serve.speech.options import Audio, SpeechOptions
 
@@ -36,7 +37,7 @@ def read_utterances(data: Path) -> list[Utterance]:
 
 
 def decode(audio: Audio, **options: object) -> Samples:
-    blocks = Recording(audio, SpeechOptions.parse(**options)).blocks()
+    blocks = Recording(audio, parse_request(SpeechOptions, options)).blocks()
     return np.concatenate([mix_down(block) for block in blocks])
 
 

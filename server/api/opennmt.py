@@ -10,6 +10,7 @@ from flask import Response, jsonify, request
 
 from ct2serve.api.gate import gate
 from ct2serve.api.headers import with_warnings
+from ct2serve.api.native import MAX_TEXTS
 from ct2serve.api.protocol import (
     HttpError,
     Protocol,
@@ -27,9 +28,7 @@ from ct2serve.hosting.hosted import HostedModel, State
 from ct2serve.hosting.session import open_session
 from ct2serve.text.model import TextModel
 from ct2serve.text.opennmt import Output, translate_as_given
-
-MAX_INPUTS = 100_000
-CUT_OFF = "The translation was cut off at the length limit."
+from ct2serve.text.pipeline import CUT_OFF
 
 
 def render_error(error: Ct2serveError) -> Response:
@@ -120,8 +119,8 @@ def _group_by_model(inputs: object) -> dict[HostedModel, list[int]]:
     """Checks the inputs. One without an id goes where the first one goes."""
     if not isinstance(inputs, list):
         raise InvalidRequest('The body must be a list, such as [{"id": 100, "src": "Hello"}].')
-    if not 1 <= len(inputs) <= MAX_INPUTS:
-        raise InvalidRequest(f"There is no input, or more than {MAX_INPUTS}.")
+    if not 1 <= len(inputs) <= MAX_TEXTS:
+        raise InvalidRequest(f"There is no input, or more than {MAX_TEXTS}.")
     positions: defaultdict[int, list[int]] = defaultdict(list)
     for position, given in enumerate(inputs):
         if not isinstance(given, dict) or not isinstance(given.get("src"), str):

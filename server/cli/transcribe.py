@@ -19,6 +19,7 @@ from tqdm import tqdm
 
 from ct2serve.batching.ticket import Ticket
 from ct2serve.cli.options import config_option
+from ct2serve.config.validation import parse_request
 from ct2serve.errors import Ct2serveError, InvalidRequest
 from ct2serve.languages import normalize
 from ct2serve.logs import set_up_logging
@@ -87,7 +88,7 @@ def command(
     One file's transcript goes to standard output. With several, each goes beside its recording.
     """
     set_up_logging(level=logging.WARNING)
-    options = SpeechOptions.parse(**fields, timestamps=TIMESTAMPS_FOR[format])
+    options = parse_request(SpeechOptions, fields | {"timestamps": TIMESTAMPS_FOR[format]})
     with ExitStack() as stack:
         if Path("-") in paths:
             if len(paths) > 1 or output_dir:

@@ -66,7 +66,7 @@ def speech_workload(name: str, files: Sequence[Path], language: str | None) -> W
     from ct2serve.speech.transcript import Transcript
 
     clips = _read(files or sorted(BUILT_IN.glob("*.opus")), _clips, MAX_CLIPS)
-    options = SpeechOptions.parse(model=name, language=language, sample_rate=SAMPLE_RATE)
+    options = SpeechOptions(model=name, language=language, sample_rate=SAMPLE_RATE)
 
     def answer(registry: Registry, clip: Any, ticket: Ticket) -> str:
         return Transcript.join(transcribe(registry, clip, options, ticket)).text

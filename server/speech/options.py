@@ -5,7 +5,7 @@ from typing import IO, TYPE_CHECKING, Annotated, Any, Literal, Self, TypeAlias
 
 from pydantic import Field, model_validator
 
-from ct2serve.config.validation import OneOrMany, Settings, parse_request
+from ct2serve.config.validation import OneOrMany, Settings
 from ct2serve.errors import InvalidRequest
 
 if TYPE_CHECKING:
@@ -24,7 +24,7 @@ MAX_BEAM_SIZE = 10
 
 
 class SpeechOptions(Settings):
-    """Build it with `parse`, which also takes the strings of a form or a query."""
+    """`parse_request` builds it, also from the strings of a form or a query."""
 
     # None: the first speech model of the configuration.
     model: str | None = None
@@ -49,11 +49,6 @@ class SpeechOptions(Settings):
     encoding: Encoding | None = None
     sample_rate: int | None = Field(None, ge=MIN_SAMPLE_RATE, le=MAX_SAMPLE_RATE)
     channels: int = Field(1, ge=1, le=MAX_CHANNELS)
-
-    @classmethod
-    def parse(cls, **values: Any) -> Self:
-        """Checked options. A value of None means the default."""
-        return parse_request(cls, values)
 
     @model_validator(mode="after")
     def _headerless_audio_has_a_rate(self) -> Self:

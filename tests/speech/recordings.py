@@ -8,6 +8,7 @@ from pathlib import Path
 import av
 import numpy as np
 
+from ct2serve.config.validation import parse_request
 from ct2serve.speech.audio import SAMPLE_RATE, Recording, mix_down
 from ct2serve.speech.options import SpeechOptions
 
@@ -18,7 +19,7 @@ SENTENCES = ["train", "garden", "window", "letter", "coffee", "children"]
 
 def decode(audio, max_seconds=3600, **options):
     """The mono samples, and the recording for its duration and warnings."""
-    recording = Recording(audio, SpeechOptions.parse(**options), max_seconds)
+    recording = Recording(audio, parse_request(SpeechOptions, options), max_seconds)
     return np.concatenate([mix_down(block) for block in recording.blocks()]), recording
 
 

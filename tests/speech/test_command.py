@@ -6,6 +6,7 @@ import pytest
 from click.testing import CliRunner
 
 from ct2serve.cli import main
+from tests.conftest import T5
 from tests.servers import ct2serve, write_config
 from tests.speech.conftest import TINY
 from tests.speech.fakes import SENTENCE, scripted_service
@@ -81,3 +82,11 @@ def test_a_mistake_is_said_once(run, tmp_path, arguments, message):
     result = run(*arguments)
     assert result.exit_code != 0
     assert result.stderr.count(message) == 1
+
+
+def test_a_target_gives_translated_subtitles_in_one_step(t5_folder, tmp_path):
+    put(tmp_path, "in/talk.opus")
+    config = write_config(tmp_path, {"models": {"whisper": TINY, "t5": T5}})
+    result = ct2serve("transcribe", tmp_path / "in", "-c", config, "-f", "srt", "--target", "de")
+    assert result.returncode == 0, result.stderr
+    assert "Uhr" in (tmp_path / "in" / "talk.de.srt").read_text("utf-8")
