@@ -5,11 +5,9 @@ from dataclasses import dataclass, field
 
 import regex
 
-from ct2serve.errors import InvalidRequest, TooLarge
+from ct2serve.config.schema import glossary_problem
+from ct2serve.errors import InvalidRequest
 from ct2serve.text.writing import TOKEN
-
-MAX_TERMS = 20_000
-MAX_TERM_LENGTH = 200
 
 # A term is a whole word in "Acme's" and "l'Acme", but not in "can't".
 _CLITIC = regex.compile(r"(?i)['’](?:(?=s\b)|(?<=(?:\b[cdjlmnst]|qu).))")
@@ -26,15 +24,10 @@ class Glossary:
     """A term in lower case matches in any case; any other as written, or in capitals."""
 
     def __init__(self, terms: Mapping[str, str]) -> None:
-        if len(terms) > MAX_TERMS:
-            raise TooLarge(f"A glossary holds at most {MAX_TERMS} terms.", param="glossary")
+        if problem := glossary_problem(terms):
+            raise InvalidRequest(f"glossary: {problem}", param="glossary")
         self.root = _Node()
         for term, translation in terms.items():
-            if not all(0 < len(text.strip()) <= MAX_TERM_LENGTH for text in (term, translation)):
-                raise InvalidRequest(
-                    f"A glossary's terms and translations have 1 to {MAX_TERM_LENGTH} characters.",
-                    param="glossary",
-                )
             words, node = tuple(TOKEN.findall(_CLITIC.sub("\0", term))), self.root
             for word in words:
                 node = node.following.setdefault(word.casefold(), _Node())

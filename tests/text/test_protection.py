@@ -1,6 +1,6 @@
 import pytest
 
-from ct2serve.errors import TooLarge
+from ct2serve.errors import InvalidRequest, TooLarge
 from ct2serve.text import protection
 from ct2serve.text.vocabulary import Alphabet
 from tests.text.helpers import Recorder, phrasebook
@@ -128,3 +128,9 @@ def test_too_many_pieces_are_refused(shouting, monkeypatch):
 def test_a_glossary_term_is_found_beside_a_possessive_or_an_elided_article(shouting):
     result = shouting.translate("Acme's l’Acme can't go", glossary={"Acme": "Akme", "can": "Dose"})
     assert result.text == "Akme'S L’Akme CAN'T GO"
+
+
+@pytest.mark.parametrize("glossary", [{" ": "a"}, {"a": ""}, {"a" * 201: "a"}])
+def test_an_empty_or_overlong_glossary_entry_is_refused(shouting, glossary):
+    with pytest.raises(InvalidRequest, match=r"glossary.*200 characters"):
+        shouting.translate("Hello", glossary=glossary)

@@ -137,11 +137,6 @@ def test_a_requests_glossary_is_laid_over_the_models(fake):
     assert result.text == "MY Acme Markt AND Korb"
 
 
-def test_an_empty_glossary_term_is_refused(shouting):
-    with pytest.raises(InvalidRequest, match="glossary"):
-        shouting.translate("Hi", glossary={" ": "x"})
-
-
 def test_the_cache_tells_apart_all_that_changes_a_result(fake):
     engine = Recorder()
     service = fake(engine, {"m": {"languages": {"en": ["de", "fr"]}, "cache_size": 50}})
