@@ -16,7 +16,7 @@ class Style:
     pattern: regex.Pattern[str]
 
 
-# In `benchmarks.documents standins`, the first does least harm and the second is lost least.
+# The first reads as a name. In `benchmarks.documents standins`, the second is lost least.
 STYLES = [
     Style(lambda index: f"X{index + 1}X", regex.compile(r"[XxХх] ?\d{1,3} ?[XxХх]")),
     Style(lambda index: str(7301 + 13 * index), regex.compile(r"[789][.,\u202f ]?\d{3}")),
