@@ -244,7 +244,9 @@ def main() -> None:
         for code in ("en", "de")
     )
     with tempfile.TemporaryDirectory() as work:
-        model = Path(shutil.copytree(fetch(Source(hub="google-t5/t5-small")), Path(work, "t5")))
+        model = Path(
+            shutil.copytree(fetch(Source(hub="google-t5/t5-small")), Path(work, "t5-small"))
+        )
         config = model / "config.json"  # onmt_server adds no end token itself.
         config.write_text(json.dumps(json.loads(config.read_bytes()) | {"add_source_eos": True}))
         peer = arguments.onmt_server and arguments.onmt_server.absolute()
