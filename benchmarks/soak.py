@@ -171,23 +171,32 @@ def budget(traffic: Traffic, limit_mb: int, requests: int) -> bool:
 
 
 def overload(traffic: Traffic, seconds: float, capacity: int) -> bool:
-    """Periods at the model's `max_requests` alternate with ten times as many callers."""
+    """Periods at the model's `max_requests` alternate with ten times as many callers.
+
+    The target is for callers who obey Retry-After. The others try again after a second.
+    """
+    at_capacity, obeying, ignoring = (capacity, True), (10 * capacity, True), (10 * capacity, False)
+    periods = [at_capacity, obeying, at_capacity, obeying, ignoring] * 2
     with start_ct2serve(
         {"models": {"t5": T5 | {"batching": {"max_requests": capacity}}}}
     ) as server:
-        rows = [_overload_period(server, traffic, n * capacity, seconds) for n in (1, 10, 10, 1)]
+        rows = [_overload_period(server, traffic, seconds, *period) for period in periods]
     print(markdown_table(rows))
-    rates = [row["Sentences/s"] for row in rows]
-    share = (rates[1] + rates[2]) / (rates[0] + rates[3])
-    print(f"Under overload: {share:.0%} of the rate at capacity")
-    return bool(share >= 0.9)
+
+    def rate(kind: tuple[int, bool]) -> float:
+        own = (row for row, period in zip(rows, periods, strict=True) if period == kind)
+        return statistics.fmean(row["Sentences/s"] for row in own)
+
+    share, worst = (rate(kind) / rate(at_capacity) for kind in (obeying, ignoring))
+    print(f"Of the rate at capacity: {share:.0%}, or {worst:.0%} if Retry-After is ignored")
+    return share >= 0.9
 
 
 def _overload_period(
-    server: Server, traffic: Traffic, callers: int, seconds: float
+    server: Server, traffic: Traffic, seconds: float, callers: int, obey: bool
 ) -> dict[str, Any]:
     waits: dict[int, list[float]] = {200: [], 429: []}
-    own = threading.local()
+    own, over = threading.local(), threading.Event()
 
     def step(rng: random.Random) -> None:
         if not hasattr(own, "connection"):
@@ -198,12 +207,14 @@ def _overload_period(
         reply = connection.getresponse()
         reply.read()
         waits[reply.status].append(time.perf_counter() - sent)
-        time.sleep(float(reply.headers.get("Retry-After", 0)))
+        if reply.status == 429:
+            over.wait(float(reply.headers["Retry-After"]) if obey else 1)
 
     with ThreadPoolExecutor(1) as pool:
         calling = pool.submit(keep_calling, callers, seconds + 3, step)
         time.sleep(3)  # The queue fills.
         first, health = len(waits[200]), []
+        waits[429].clear()
         started = time.perf_counter()
         while (elapsed := time.perf_counter() - started) < seconds:
             asked = time.perf_counter()
@@ -211,9 +222,11 @@ def _overload_period(
             health.append(time.perf_counter() - asked)
             time.sleep(0.25)
         answered = len(waits[200]) - first
+        over.set()
         calling.result()
     return {
         "Callers": callers,
+        "Obey Retry-After": "yes" if obey else "no",
         "Sentences/s": round(answered / elapsed, 1),
         "Refusals": len(waits[429]),
         "Median refusal (ms)": round(1000 * statistics.median(waits[429] or [0]), 1),
@@ -229,7 +242,7 @@ def main() -> None:
     parser.add_argument("--pause", type=float, default=0, help="soak: a caller's mean rest, in s")
     parser.add_argument("--limit-mb", type=int, default=850, help="budget: server.memory_limit")
     parser.add_argument("--requests", type=int, default=1000, help="budget: how many")
-    parser.add_argument("--seconds", type=float, default=20, help="overload: of each period")
+    parser.add_argument("--seconds", type=float, default=30, help="overload: of each period")
     parser.add_argument("--capacity", type=int, default=64, help="overload: batching.max_requests")
     arguments = parser.parse_args()
     traffic = Traffic(arguments.data)

@@ -16,6 +16,7 @@ from waitress.server import create_server
 from ct2serve.api.gate import Gate
 from ct2serve.bodies import limited_channel
 from ct2serve.config.schema import ServerConfig
+from ct2serve.connections import Connections
 from ct2serve.errors import ConfigError
 
 log = logging.getLogger(__name__)
@@ -73,13 +74,14 @@ class Listener:
     def __init__(self, app: Flask, sock: socket.socket, config: ServerConfig) -> None:
         self._gate: Gate = app.extensions["ct2serve.gate"]
         max_body_bytes = max(config.max_upload_size, config.max_text_size)
+        self._connections = Connections()
         server: Any = create_server(
             app,
+            map=self._connections,
             sockets=[sock],
             _dispatcher=cast(Any, _Threads(config.max_requests + SPARE_THREADS, "request")),
             connection_limit=_raise_file_limit(),
             backlog=2048,
-            asyncore_use_poll=True,
             channel_request_lookahead=1,  # Or a caller's leaving goes unnoticed.
             max_request_header_size=MAX_HEADER_BYTES,
             max_request_body_size=max_body_bytes + 1,
@@ -91,7 +93,7 @@ class Listener:
         self._server = server
 
     def start(self) -> None:
-        threading.Thread(target=self._server.run, name="listener", daemon=True).start()
+        threading.Thread(target=self._connections.run, name="listener", daemon=True).start()
 
     def drain(self, timeout_s: float) -> bool:
         """True if every request in hand was answered, and its answer sent, in time."""

@@ -12,9 +12,10 @@ from flask import Flask, Response, current_app, g, request
 from werkzeug.exceptions import HTTPException, MethodNotAllowed, RequestEntityTooLarge
 
 from ct2serve.api.access import Access
+from ct2serve.api.crowd import Crowd
 from ct2serve.api.metrics import Metrics
 from ct2serve.api.protocol import HttpError, Protocol, plain_error, service
-from ct2serve.errors import Ct2serveError, ModelUnavailable, Overloaded, Unauthorized
+from ct2serve.errors import Ct2serveError, ModelUnavailable, Overloaded, RateLimited, Unauthorized
 from ct2serve.logs import request_id
 
 log = logging.getLogger(__name__)
@@ -30,6 +31,7 @@ class Gate:
     def __init__(self, app: Flask) -> None:
         self.draining = False
         self.metrics = Metrics(app.extensions["ct2serve"])
+        self.crowd = Crowd()
         self._access = Access()
         self._changed = threading.Condition()
         self._admitted = 0
@@ -86,6 +88,8 @@ class Gate:
             with self._changed:
                 self._admitted -= admitted
                 self._changed.notify_all()
+            if admitted and status < 400:
+                self.crowd.count_answer()
             self.metrics.record_request(rule, status, seconds)
             fields = {
                 "method": method,
@@ -152,7 +156,8 @@ def _answer_error(error: Exception) -> Any:
     own, protocol = as_own_error(error), _protocol()
     response = (protocol.render_error if protocol else plain_error)(own)
     if isinstance(own, Overloaded):
-        response.headers["Retry-After"] = str(own.retry_after_s)
+        extra_s = 0 if isinstance(own, RateLimited) else gate().crowd.count_refusal()
+        response.headers["Retry-After"] = str(own.retry_after_s + extra_s)
     if isinstance(own, Unauthorized) and response.status_code == own.status:
         response.headers["WWW-Authenticate"] = "Bearer"
     if isinstance(error, MethodNotAllowed):

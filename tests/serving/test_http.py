@@ -7,7 +7,10 @@ from contextlib import ExitStack, suppress
 
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
+from waitress.channel import HTTPChannel
 
+from ct2serve import connections
+from ct2serve.api.crowd import Crowd
 from tests.fakes import Turnstile, fake_service, in_background
 from tests.servers import eventually, serve
 
@@ -106,6 +109,28 @@ def test_health_answers_beside_1100_idle_connections(server):
         assert server.get("/health", timeout=20).json() == {"status": "ok"}
 
 
+def test_idle_connections_add_no_work_to_a_request(monkeypatch):
+    asked, readable = [], HTTPChannel.readable
+    monkeypatch.setattr(HTTPChannel, "readable", lambda own: asked.append(own) or readable(own))
+    monkeypatch.setattr(connections, "_ASK_ALL_EVERY_S", 60)
+    with serve(fake_service(models={"fake": MODEL})) as own, ExitStack() as stack:
+        idle = [stack.enter_context(connect(own)) for _ in range(300)]
+        own.get("/health")
+        asked.clear()
+        for connection in idle[:3]:
+            connection.sendall(b"GET /health HTTP/1.1\r\nHost: localhost\r\n\r\n")
+            assert connection.recv(12) == b"HTTP/1.1 200"
+        assert len({*asked}) < 10
+
+
+def test_a_connection_that_stays_idle_is_closed():
+    with serve(fake_service(models={"fake": MODEL})) as server, connect(server) as connection:
+        waitress = server.listener._server
+        waitress.adj.channel_timeout = waitress.adj.cleanup_interval = 0
+        waitress.next_channel_cleanup = 0
+        assert connection.recv(1) == b""
+
+
 def test_metrics_count_requests_batches_and_states(server):
     server.translate(["good day", "good night"], model="fake")
 
@@ -189,3 +214,24 @@ def test_python_translates_a_file_like_the_routes(server, tmp_path):
     path = tmp_path / "note.txt"
     path.write_bytes(b"good day\r\n")
     assert server.service.translate_file(path, model="fake").text == b"GOOD DAY\r\n"
+
+
+def test_retry_after_grows_with_the_crowd_that_is_refused():
+    engine = Turnstile()
+    with serve(fake_service(engine, {"fake": MODEL}, server={"max_requests": 1})) as server:
+        in_background(server.translate, "good day", model=7)
+        engine.next_batch()
+        waits = [int(server.post("/v1/translate").headers["Retry-After"]) for _ in range(60)]
+        engine.open()
+    assert waits[0] == 1 < max(waits)
+
+
+def test_retry_after_follows_the_rate_of_answers_and_fades():
+    now = 0
+    slow, fast = Crowd(lambda: now), Crowd(lambda: now)
+    for _ in range(10_000):
+        fast.count_answer()
+    assert [max(crowd.count_refusal() for _ in range(500)) for crowd in (slow, fast)] == [20, 0]
+    assert max(slow.count_refusal() for _ in range(5000)) == 29
+    now = 60
+    assert slow.count_refusal() == 0
