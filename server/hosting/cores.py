@@ -6,11 +6,23 @@ import threading
 from collections import Counter, defaultdict, deque
 from collections.abc import Iterator
 from contextlib import contextmanager
+from enum import Enum, auto
 from pathlib import Path
 
 MAX_DEFAULT_THREADS = 4
 # After this long a batch starts without free cores, so one slow model cannot hold up another.
 MAX_WAIT_FOR_CORES_S = 2.0
+
+
+class Width(Enum):
+    """What suits a model's replicas on a CPU, unless the configuration says."""
+
+    # One thread each, which gets the most out of a core.
+    NARROW = auto()
+    # Several threads share each batch, so that a lone caller is quick.
+    WIDE = auto()
+    # Can borrow idle cores. So it is narrow, unless that would cut its batches too small.
+    ELASTIC = auto()
 
 
 def usable_cores() -> int:
@@ -57,9 +69,10 @@ class CoreBudget:
         self._helpers: defaultdict[object, list[int]] = defaultdict(list)
         self._in_use: Counter[object] = Counter()
         self._waiting: deque[tuple[object, object]] = deque()
+        self._share = 1
 
     def assign(
-        self, owner: object, replicas: int | None, threads: int | None, *, wide: bool
+        self, owner: object, replicas: int | None, threads: int | None, width: Width
     ) -> tuple[int, int]:
         """Replicas and threads per replica on a CPU, filling in whichever is None.
 
@@ -67,6 +80,7 @@ class CoreBudget:
         process has as many helpers as cores, GNU OpenMP makes them all sleep at every barrier,
         which is slower than having none. So models get helpers only while some are left.
         """
+        wide = width is Width.WIDE or (width is Width.ELASTIC and self.cores > MAX_DEFAULT_THREADS)
         with self._changed:
             others = (held for other, held in self._helpers.items() if other != owner)
             spare = self.cores - 1 - sum(map(sum, others))
@@ -83,6 +97,10 @@ class CoreBudget:
         with self._changed:
             del self._helpers[owner][:1]
 
+    def share(self) -> int:
+        """How many threads a running single-threaded batch may use just now. Takes no lock."""
+        return self._share
+
     @contextmanager
     def take(self, owner: object, threads: int) -> Iterator[None]:
         """Holds cores for one batch. Models get them in order of asking; none waits for itself."""
@@ -98,10 +116,18 @@ class CoreBudget:
             self._changed.wait_for(may_start, MAX_WAIT_FOR_CORES_S)
             self._waiting.remove(claim)
             self._in_use += Counter({owner: threads})
+            self._divide_idle_cores()
             self._changed.notify_all()
         try:
             yield
         finally:
             with self._changed:
                 self._in_use -= Counter({owner: threads})
+                self._divide_idle_cores()
                 self._changed.notify_all()
+
+    def _divide_idle_cores(self) -> None:
+        used = max(1, self._in_use.total())
+        spare_helpers = self.cores - 1 - sum(map(sum, self._helpers.values()))
+        to_lend = max(0, min(self.cores - used, spare_helpers))
+        self._share = min(MAX_DEFAULT_THREADS, 1 + to_lend // used)

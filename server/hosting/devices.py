@@ -6,6 +6,7 @@ import logging
 import os
 import re
 import sys
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -36,6 +37,8 @@ class Placement:
     replicas: int
     threads: int
     compute_type: str
+    # If a batch may borrow idle cores: how many threads it may have just now.
+    allowed_threads: Callable[[], int] | None = None
 
     def arguments(self) -> dict[str, Any]:
         """For a CTranslate2 constructor. One index each, so that no batch crosses devices."""

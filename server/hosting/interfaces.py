@@ -7,6 +7,7 @@ from ct2serve.batching.job import Runner
 from ct2serve.batching.scheduler import BatchPolicy
 from ct2serve.config.schema import ModelConfig
 from ct2serve.converters.manifest import Kind
+from ct2serve.hosting.cores import Width
 from ct2serve.hosting.devices import Placement
 
 
@@ -37,8 +38,7 @@ class Engine(Runner, Protocol):
 class Model(Protocol):
     """An opened folder without its weights: the tokenizer, and all else that requests use."""
 
-    # Whether several threads should share each batch on a CPU, unless the configuration says.
-    prefers_wide_replicas: bool
+    width: Width
 
     def default_policy(self, device: str) -> BatchPolicy: ...
 

@@ -10,7 +10,7 @@ from ct2serve.batching.batcher import Batcher
 from ct2serve.batching.scheduler import BatchPolicy
 from ct2serve.batching.statistics import Statistics
 from ct2serve.config.schema import BatchingConfig, ModelConfig
-from ct2serve.hosting.cores import CoreBudget
+from ct2serve.hosting.cores import CoreBudget, Width
 from ct2serve.hosting.devices import Placement, choose_devices, load_cublas
 from ct2serve.hosting.interfaces import Engine, Model
 from ct2serve.hosting.weights import return_freed_memory
@@ -18,13 +18,14 @@ from ct2serve.hosting.weights import return_freed_memory
 Outcome = TypeVar("Outcome")
 
 
-def place(config: ModelConfig, cores: CoreBudget, owner: object, *, wide: bool) -> list[Placement]:
+def place(config: ModelConfig, cores: CoreBudget, owner: object, width: Width) -> list[Placement]:
     """One placement per device. On a CPU, `owner` holds its threads until it releases them."""
     device, indices = choose_devices(config.device, config.device_index)
     if device != "cpu":
         return place_on_gpus(config, indices)
-    shape = cores.assign(owner, config.inter_threads, config.intra_threads, wide=wide)
-    return [Placement(device, 0, *shape, config.compute_type)]
+    replicas, threads = cores.assign(owner, config.inter_threads, config.intra_threads, width)
+    allowed = cores.share if threads == 1 and config.intra_threads is None else None
+    return [Placement(device, 0, replicas, threads, config.compute_type, allowed)]
 
 
 def place_on_gpus(config: ModelConfig, indices: tuple[int, ...]) -> list[Placement]:
@@ -51,7 +52,7 @@ class Replicas:
         self.model = model
         self._cores = cores
         self._engines: list[Engine] = []
-        self.placements = place(config, cores, name, wide=model.prefers_wide_replicas)
+        self.placements = place(config, cores, name, model.width)
         self.device = self.placements[0].device
         self.gpus = tuple(one.index for one in self.placements if one.device == "cuda")
         self.policy = policy_for(config.batching, model.default_policy(self.device))

@@ -11,12 +11,13 @@ from ct2serve.converters import source_files
 from ct2serve.converters.huggingface.hub import is_hub_name
 from ct2serve.converters.manifest import Kind, TokenizerSpec
 from ct2serve.errors import ConfigError, Ct2serveError, ModelUnavailable, one_line
-from ct2serve.hosting.cores import CoreBudget
+from ct2serve.hosting.cores import CoreBudget, Width
 from ct2serve.hosting.devices import CUBLAS_CURE, Placement, gpu_count, load_cublas
 from ct2serve.hosting.footprint import Footprint
 from ct2serve.hosting.memory import MemoryBudget
 from ct2serve.hosting.replicas import place, place_on_gpus, policy_for
 from ct2serve.loader import FolderLoader
+from ct2serve.text.engine import width_for
 from ct2serve.text.opennmt_hooks import Hooks
 from ct2serve.text.tokenizers import SpaceTokenizer, open_tokenizer
 
@@ -71,7 +72,8 @@ def find_needs(
             needs.disk_bytes = sum(path.stat().st_size for path in files)
             model = loader.open(config)
     with needs.step():
-        needs.placements = _place(needs, cores, wide=model is None or model.prefers_wide_replicas)
+        likely = Width.NARROW if needs.kind == "speech" else width_for(config.decoding)
+        needs.placements = _place(needs, cores, model.width if model else likely)
         _try_device(needs)
     if model and needs.placements:
         with needs.step():
@@ -113,10 +115,10 @@ def _try_own_parts(needs: Needs) -> None:
             Hooks(config, SpaceTokenizer(), SpaceTokenizer())
 
 
-def _place(needs: Needs, cores: CoreBudget, *, wide: bool) -> list[Placement]:
+def _place(needs: Needs, cores: CoreBudget, width: Width) -> list[Placement]:
     config = needs.config
     if config.device != "cuda" or gpu_count():
-        return place(config, cores, object(), wide=wide)
+        return place(config, cores, object(), width)
     counted = "" if config.device_index else " `device_index: all` is counted as one."
     needs.notes.append(
         "No GPU is visible here, so it will not load on this machine. It is sized for a GPU, whose "

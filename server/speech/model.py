@@ -10,6 +10,7 @@ from ct2serve.converters.files import read_json
 from ct2serve.converters.manifest import Manifest
 from ct2serve.converters.model_bin import read_contents
 from ct2serve.errors import ConfigError
+from ct2serve.hosting.cores import Width
 from ct2serve.hosting.devices import Placement
 from ct2serve.hosting.interfaces import Engine
 from ct2serve.speech import short_clips
@@ -29,7 +30,7 @@ _DECODING_OPTIONS = (
 class SpeechModel:
     # One thread for each replica serves more clips, and leaves no thread waiting on another
     # while requests decode their audio on the same cores.
-    prefers_wide_replicas = False
+    width = Width.NARROW
 
     def __init__(self, config: ModelConfig, folder: Path, manifest: Manifest) -> None:
         self.config = config

@@ -7,7 +7,9 @@ from typing import Any
 from ct2serve.batching.job import Batch
 from ct2serve.config.decoding import Decoding
 from ct2serve.errors import InvalidRequest, one_line
+from ct2serve.hosting.cores import Width
 from ct2serve.hosting.devices import Placement
+from ct2serve.hosting.openmp import Team
 from ct2serve.hosting.weights import Ct2Weights
 
 
@@ -35,6 +37,15 @@ class Hypothesis:
 TextBatch = Batch[Segment, list[Hypothesis]]
 
 
+def width_for(decoding: Decoding) -> Width:
+    """Borrowing cores takes the token callback."""
+    return Width.ELASTIC if _has_callback(decoding) else Width.WIDE
+
+
+def _has_callback(decoding: Decoding) -> bool:
+    return decoding.is_greedy and decoding.num_hypotheses == 1 and not decoding.return_alternatives
+
+
 class TextEngine(Ct2Weights):
     def __init__(
         self, folder: Path, placement: Placement, end_token: str, trial: Segment, **arguments: Any
@@ -44,6 +55,7 @@ class TextEngine(Ct2Weights):
         super().__init__(ctranslate2.Translator(str(folder), **placement.arguments(), **arguments))
         self._end_token = end_token
         self._trial = trial
+        self._allowed_threads = placement.allowed_threads
 
     def try_out(self) -> None:
         self.ct2_model.translate_batch([self._trial.source], beam_size=1, max_decoding_length=2)
@@ -60,9 +72,12 @@ class TextEngine(Ct2Weights):
             # A coverage penalty without attention is a segmentation fault in greedy search.
             "return_attention": decoding.return_attention or bool(decoding.coverage_penalty),
         }
-        if decoding.is_greedy and decoding.num_hypotheses == 1 and not decoding.return_alternatives:
+        if _has_callback(decoding):
             needs_attention = options["return_attention"] or decoding.replace_unknowns
-            options["callback"] = _Follower(batch, end_tokens, answer_early=not needs_attention)
+            team = Team(self._allowed_threads) if self._allowed_threads else None
+            options["callback"] = _Follower(
+                batch, end_tokens, team, answer_early=not needs_attention
+            )
         prefixes = [segment.target_prefix or None for segment in batch.items]
         try:
             results = self.ct2_model.translate_batch(
@@ -91,8 +106,13 @@ class TextEngine(Ct2Weights):
 class _Follower:
     """Sees each token of a greedy batch, so that no sentence waits for the longest one."""
 
-    def __init__(self, batch: TextBatch, end_tokens: list[str], *, answer_early: bool) -> None:
+    def __init__(
+        self, batch: TextBatch, end_tokens: list[str], team: Team | None, *, answer_early: bool
+    ) -> None:
         self._batch = batch
+        self._team = team
+        # Counted as they appear, since the engine skips a source with no words.
+        self._unfinished = 0
         self._end_tokens = end_tokens
         self._answer_early = answer_early
         self._tokens: list[list[str]] = [[] for _ in batch.items]
@@ -100,6 +120,16 @@ class _Follower:
 
     def __call__(self, step: Any) -> bool:
         """True stops this one item."""
+        self._unfinished += not self._tokens[step.batch_id]
+        stops = self._record(step)
+        self._unfinished -= stops
+        if self._team and self._unfinished:
+            self._team.adjust()
+        elif self._team:
+            self._team.disband()
+        return stops
+
+    def _record(self, step: Any) -> bool:
         index = step.batch_id
         tokens = self._tokens[index]
         tokens.append(step.token)

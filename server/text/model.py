@@ -12,7 +12,7 @@ from ct2serve.converters.manifest import Manifest, TokenizerSpec
 from ct2serve.errors import ConfigError, InvalidRequest
 from ct2serve.hosting.devices import Placement
 from ct2serve.hosting.interfaces import Engine
-from ct2serve.text.engine import Hypothesis, Segment, TextEngine
+from ct2serve.text.engine import Hypothesis, Segment, TextEngine, width_for
 from ct2serve.text.families import FAMILIES
 from ct2serve.text.families.base import Frame
 from ct2serve.text.opennmt_features import SourceFeatures
@@ -29,8 +29,6 @@ LENGTH_MARGIN = 24
 
 
 class TextModel:
-    prefers_wide_replicas = True
-
     def __init__(self, config: ModelConfig, folder: Path, manifest: Manifest) -> None:
         self.config = config
         self.folder = folder
@@ -44,6 +42,7 @@ class TextModel:
         self.family = FAMILIES[family](manifest, self.source_tokenizer)
         recommended = {} if self.opennmt else manifest.decoding
         self.decoding = Decoding().updated(**recommended | config.decoding.given())
+        self.width = width_for(self.decoding)
         self.features = SourceFeatures(manifest.source_features, self.opennmt)
         self.hooks = Hooks(self.opennmt, self.source_tokenizer, self.target_tokenizer)
 

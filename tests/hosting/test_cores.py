@@ -1,11 +1,12 @@
 import math
 import os
 import threading
+from contextlib import ExitStack
 
 import pytest
 
 from ct2serve.hosting import cores
-from ct2serve.hosting.cores import CoreBudget, cgroup_quota, usable_cores
+from ct2serve.hosting.cores import CoreBudget, Width, cgroup_quota, usable_cores
 from tests.fakes import Turnstile, fake_service, in_background, run_jobs
 from tests.servers import eventually
 
@@ -46,14 +47,49 @@ def test_usable_cores_obey_quota_and_affinity(monkeypatch, quota, expected):
     ],
 )
 def test_threads_that_are_left_out_fill_the_cores(count, given, expected):
-    assert CoreBudget(count).assign("a", *given, wide=True) == expected
+    assert CoreBudget(count).assign("a", *given, Width.WIDE) == expected
+
+
+@pytest.mark.parametrize(("count", "expected"), [(2, (2, 1)), (4, (4, 1)), (16, (4, 4))])
+def test_a_model_that_can_borrow_is_narrow_on_a_small_machine(count, expected):
+    assert CoreBudget(count).assign("a", None, None, Width.ELASTIC) == expected
+
+
+@pytest.mark.parametrize(
+    ("count", "shares"), [(1, [1]), (2, [2, 1]), (4, [4, 2, 1, 1]), (16, [4, 4, 4, 4, 3, 2])]
+)
+def test_running_batches_divide_the_idle_cores(count, shares):
+    budget, found = CoreBudget(count), []
+    with ExitStack() as running:
+        for _ in shares:
+            running.enter_context(budget.take("a", 1))
+            found.append(budget.share())
+    assert found == shares
+
+
+def test_nothing_is_lent_while_a_wide_model_has_the_helpers():
+    budget = CoreBudget(2)
+    budget.assign("beam", None, None, Width.WIDE)
+    with budget.take("greedy", 1):
+        assert budget.share() == 1
+
+
+@pytest.mark.parametrize(
+    ("entry", "threads", "borrows"),
+    [({}, 1, True), ({"intra_threads": 1}, 1, False), ({"decoding": {"beam_size": 4}}, 2, False)],
+)
+def test_only_greedy_replicas_with_threads_left_out_borrow(entry, threads, borrows):
+    seen = []
+    with fake_service(models={"a": entry}, cores=2, on_load=lambda _, p: seen.append(p)) as service:
+        service.registry.find("a").load()
+    assert (seen[0].threads, bool(seen[0].allowed_threads)) == (threads, borrows)
 
 
 def test_helper_threads_never_outnumber_the_cores():
     budget = CoreBudget(2)
-    assert [budget.assign(name, None, None, wide=True) for name in "ab"] == [(1, 2), (2, 1)]
+    assert [budget.assign(name, None, None, Width.WIDE) for name in "ab"] == [(1, 2), (2, 1)]
     budget.release("a")
-    assert budget.assign("c", None, None, wide=True) == (1, 2)
+    assert budget.assign("c", None, None, Width.WIDE) == (1, 2)
 
 
 def test_thread_settings_and_compute_type_reach_the_engine():
