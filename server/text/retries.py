@@ -112,6 +112,10 @@ class _Trial:
     def prompt(self) -> str:
         return _LEAD_IN * self._led_in + self.masked.text
 
+    @property
+    def _is_long(self) -> bool:
+        return weight(self.text) > _LONGEST_FOR_BEAM
+
     def consider(self, candidates: list[Candidate]) -> None:
         outcomes = [self._judged(candidate) for candidate in candidates]
         if not outcomes:
@@ -142,12 +146,12 @@ class _Trial:
             return False  # Beam search finds a likelier invention, which would then pass.
         if self.best.fault is Fault.COPIED and self.text.isupper():
             return False  # Lower case is the better cure.
-        halves_would_do = self.best.fault not in (Fault.LOST, Fault.LONG, Fault.COPIED)
-        return self._tried and not (halves_would_do and weight(self.text) > _LONGEST_FOR_BEAM)
+        halves_would_do = self.best.fault not in (Fault.LOST, Fault.LONG)
+        return self._tried and not (halves_would_do and self._is_long)
 
     def lower_case(self) -> bool:
         """Models take a capitalised heading for a name."""
-        if self.best.fault is not Fault.COPIED:
+        if self.best.fault is not Fault.COPIED or (self._is_long and not self.text.isupper()):
             return False
         heading = self.masked.text
         longest_acronym = 0 if heading.isupper() else 3
@@ -161,7 +165,9 @@ class _Trial:
     def pieces(self) -> list[str]:
         """Gap, piece, gap, ..., gap. Empty if smaller pieces would not help."""
         fault, text = self.best.fault, self.text
-        if fault in (Fault.LONG, Fault.UNSURE, Fault.COPIED) or fault in _BLEMISHES:
+        if fault in (Fault.LONG, Fault.UNSURE) or fault in _BLEMISHES:
+            return []
+        if fault is Fault.COPIED and not self._is_long:
             return []
         if fault is Fault.LOST and self._hidden:
             if weight(text) > _LABEL and (place := clause_end(text)):
@@ -180,6 +186,8 @@ class _Trial:
         fault = max((outcome.fault for outcome in outcomes), key=lambda f: _SEVERITY[f])
         if fault is None and is_short(self.text, text, self._decoder.languages):
             fault = Fault.SHORT
+        if self.best.fault is Fault.COPIED and _SEVERITY[fault] > _SEVERITY[Fault.COPIED]:
+            return  # A copy has at least lost nothing.
         scores = [outcome.score for outcome in outcomes if outcome.score is not None]
         self.best = Outcome(text.strip(), fmean(scores) if scores else None, fault)
 

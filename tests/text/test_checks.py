@@ -8,6 +8,9 @@ from tests.fakes import echo, shout
 from tests.text.helpers import Recorder, phrasebook
 
 SENTENCE = "We packed the boxes in the morning, and then we locked the old shed."
+LONG_SENTENCE = (
+    f"{SENTENCE[:-1]}, although nobody had asked us to do any of that before the winter."
+)
 KETTLE = "The kettle is warm."
 HABITS = {
     "no translation": lambda tokens, _: [],
@@ -66,6 +69,20 @@ def test_the_callers_own_length_limit_is_obeyed_and_reported(fake):
     result = fake(engine).translate(SENTENCE, options={"max_decoding_length": 3})
     assert "cut off" in result.warnings[0]
     assert engine.beams == [1]
+
+
+def test_a_long_copy_is_halved_within_the_shared_batches(fake):
+    engine = Recorder(lambda tokens, batch: (echo if len(tokens) > 20 else shout)(tokens, batch))
+    result = fake(engine).translate(LONG_SENTENCE)
+    assert (result.text, result.warnings) == (LONG_SENTENCE.upper(), [])
+    assert engine.beams == [1, 1, 1]
+
+
+def test_a_long_copy_is_kept_if_its_halves_lose_words(fake):
+    service = fake(lambda tokens, batch: tokens if len(tokens) > 20 else ["J"])
+    result = service.translate(LONG_SENTENCE)
+    assert result.text == LONG_SENTENCE
+    assert "a copy" in result.warnings[0]
 
 
 def test_a_copied_heading_is_tried_in_lower_case(fake):
