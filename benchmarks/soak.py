@@ -100,9 +100,7 @@ def keep_calling(callers: int, seconds: float, step: Callable[[random.Random], N
 def soak(traffic: Traffic, minutes: float, pause_s: float) -> bool:
     outcomes: list[str] = []
     samples: list[tuple[int, int, int]] = []
-    with start_ct2serve(
-        {"models": {"t5": T5 | {"intra_threads": 1}, "whisper": WHISPER}}
-    ) as server:
+    with start_ct2serve({"models": {"t5": T5, "whisper": WHISPER}}) as server:
 
         def step(rng: random.Random) -> None:
             kind = rng.choices(["good", "damaged", "hung up"], [7, 2, 1])[0]

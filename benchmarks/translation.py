@@ -27,7 +27,7 @@ UNCHECKED = "ct2serve, OpenNMT route"
 SAMPLES = {1: {1: 40, 8: 80, 32: 400}, 4: {1: 24, 8: 40, 32: 160}}
 # Contenders take turns, so that a change in the machine's speed meets them all.
 LONE_TURN = 4
-REPEATS = 3
+REPEATS = 5
 
 
 @dataclass(frozen=True)

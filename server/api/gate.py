@@ -1,11 +1,11 @@
 """What happens around every route: admission, access, errors, and the log line."""
 
 import logging
+import random
 import re
 import threading
 import time
 import traceback
-import uuid
 from typing import Any
 
 from flask import Flask, Response, current_app, g, request
@@ -35,6 +35,8 @@ class Gate:
         self._access = Access()
         self._changed = threading.Condition()
         self._admitted = 0
+        # Not uuid4, whose system call costs each request a wait for the interpreter lock.
+        self._ids = random.Random()
         app.extensions["ct2serve.gate"] = self
         app.before_request(self._enter)
         app.after_request(self._leave)
@@ -49,9 +51,8 @@ class Gate:
     def _enter(self) -> None:
         g.started = time.monotonic()
         given_id = request.headers.get("X-Request-Id", "")
-        request_id.set(
-            given_id if re.fullmatch(r"[\w.-]{1,64}", given_id, re.A) else uuid.uuid4().hex
-        )
+        is_harmless = re.fullmatch(r"[\w.-]{1,64}", given_id, re.A)
+        request_id.set(given_id if is_harmless else self._ids.randbytes(16).hex())
         view = current_app.view_functions.get(request.endpoint or "")
         config = service().config.server
         is_upload = hasattr(view, "is_upload")
@@ -97,7 +98,8 @@ class Gate:
                 "status": status,
                 "seconds": round(seconds, 4),
             }
-            level = logging.INFO if admitted or status >= 400 else logging.DEBUG
+            is_news = self.crowd.is_time_to_log() if status == 429 else admitted or status >= 400
+            level = logging.INFO if is_news else logging.DEBUG
             access_log.log(level, "%s %s %d %.3f s", *fields.values(), extra={"fields": fields})
 
         return response

@@ -235,3 +235,9 @@ def test_retry_after_follows_the_rate_of_answers_and_fades():
     assert max(slow.count_refusal() for _ in range(5000)) == 29
     now = 60
     assert slow.count_refusal() == 0
+
+
+def test_refusals_are_logged_once_a_second():
+    times = iter([0, 0, 0.1, 0.9, 1.0, 1.5, 7])
+    crowd = Crowd(lambda: next(times))
+    assert [crowd.is_time_to_log() for _ in range(6)] == [True, False, False, True, False, True]
