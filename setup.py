@@ -15,4 +15,5 @@ setup(
         *(f"{root}.{name}" for root, folder in FOLDERS.items() for name in find_packages(folder)),
     ],
     package_data={"": ["py.typed", "*.yaml", "*.json", "static/*"]},
+    include_package_data=False,
 )

@@ -72,4 +72,4 @@ class Connections(dict[int, Any]):
             # It may have closed during this turn, and a new connection may have its number.
             if events & event and self.get(key.fd) is key.data:
                 self._awake.add(key.fd)
-                handle(key.data)
+                handle(self[key.fd])
