@@ -13,7 +13,7 @@ import tempfile
 import threading
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 
 import psutil
 import pytest
@@ -60,7 +60,13 @@ def cluster(t5_folder, tmp_path_factory):
             process.wait()
 
 
+def replica_processes(cluster):
+    children = cluster.process.children(recursive=True)
+    return [one for one in children if "ct2serve:server" in " ".join(one.cmdline())]
+
+
 def on_each_replica(cluster, path):
+    """Only while they are equally busy, as Ray always picks the shorter queue."""
     replies = {}
 
     def ask():
@@ -156,15 +162,20 @@ def test_a_stored_download_comes_from_any_replica(cluster):
 
 
 def test_a_caller_that_leaves_ends_its_work(cluster):
-    def in_progress():
-        return sum(counts["requests_in_progress"] for counts in statistics(cluster))
+    def total(count):
+        return sum(counts[count] for counts in statistics(cluster))
+
+    def cpu_seconds():
+        return sum(one.cpu_times().user for one in replica_processes(cluster))
 
     texts = [f"The train number {number} leaves in the morning." for number in range(15_000)]
-    connection = http.client.HTTPConnection(cluster.url.removeprefix("http://"))
-    connection.request("POST", "/v1/translate", json.dumps(HOUSE | {"text": texts}))
-    eventually(in_progress)
-    connection.close()
-    eventually(lambda: not in_progress())
+    jobs_before, seconds_before = total("jobs"), cpu_seconds()
+    with closing(http.client.HTTPConnection(cluster.url.removeprefix("http://"))) as connection:
+        connection.request("POST", "/v1/translate", json.dumps(HOUSE | {"text": texts}))
+        # No question would reach the busy replica, so its work is watched from outside.
+        eventually(lambda: cpu_seconds() > seconds_before + 5, 120)
+    eventually(lambda: not total("requests_in_progress"))
+    assert 0 < total("jobs") - jobs_before < len(texts) / 2
 
 
 def test_the_local_cluster_connects_only_to_loopback(cluster):
@@ -181,8 +192,7 @@ def test_the_local_cluster_connects_only_to_loopback(cluster):
 
 def test_killing_a_replica_under_load_leaves_the_other_answering_and_it_is_replaced(cluster):
     callers, before = 4, set(on_each_replica(cluster, "/health"))
-    children = cluster.process.children(recursive=True)
-    victim, _ = (one for one in children if "ct2serve:server" in " ".join(one.cmdline()))
+    victim, _ = replica_processes(cluster)
     with under_load(cluster, callers) as seen:
         eventually(lambda: {name for _, name in seen} == before)
         victim.kill()
