@@ -82,12 +82,10 @@ class CoreBudget:
         """
         wide = width is Width.WIDE or (width is Width.ELASTIC and self.cores > MAX_DEFAULT_THREADS)
         with self._changed:
-            others = (held for other, held in self._helpers.items() if other != owner)
-            spare = self.cores - 1 - sum(map(sum, others))
             if threads is None:
                 count = replicas or math.ceil(self.cores / MAX_DEFAULT_THREADS)
                 threads = max(1, self.cores // count) if wide or replicas else 1
-                if count * (threads - 1) > spare:
+                if count * (threads - 1) > self._spare_helpers(apart_from=owner):
                     threads = 1
             replicas = replicas or max(1, self.cores // threads)
             self._helpers[owner].append(replicas * (threads - 1))
@@ -128,6 +126,9 @@ class CoreBudget:
 
     def _divide_idle_cores(self) -> None:
         used = max(1, self._in_use.total())
-        spare_helpers = self.cores - 1 - sum(map(sum, self._helpers.values()))
-        to_lend = max(0, min(self.cores - used, spare_helpers))
+        to_lend = max(0, min(self.cores - used, self._spare_helpers()))
         self._share = min(MAX_DEFAULT_THREADS, 1 + to_lend // used)
+
+    def _spare_helpers(self, apart_from: object = None) -> int:
+        held = (counts for owner, counts in self._helpers.items() if owner != apart_from)
+        return self.cores - 1 - sum(map(sum, held))
