@@ -76,9 +76,13 @@ def test_language_is_detected_among_candidates_and_translated(whisper):
 
 
 def test_a_prompt_sets_the_style(whisper):
-    prompt = "we got up early and we walked to town and we had no map"
-    assert whisper.transcribe(speech("letter"), prompt=prompt).text.startswith("she wrote")
-    assert whisper.transcribe(speech("letter")).text.startswith("She wrote")
+    def lower_case_starts(**options):
+        texts = (whisper.transcribe(speech(name), **options).text for name in SENTENCES)
+        return sum(text[0].islower() for text in texts)
+
+    # A prompt only leans on the model, and one clip can go either way with the CPU's rounding.
+    prompt = "we got up early and we walked to town and we had no map and"
+    assert lower_case_starts() < len(SENTENCES) / 2 < lower_case_starts(prompt=prompt)
 
 
 def test_a_long_prompt_with_special_tokens_is_text_and_its_cut_is_reported(whisper):

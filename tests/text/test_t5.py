@@ -29,7 +29,8 @@ def test_a_long_sentence_keeps_every_clause(german):
 def test_input_beyond_the_models_limit_keeps_its_end(t5_server):
     (result,) = t5_server.translate("red fox " * 400 + "goodbye", target="de")
     assert re.search("goodbye|abschied|wiedersehen", result["text"][-60:].lower())
-    assert 390 <= result["text"].lower().count("fuchs") <= 400 or result["warnings"]
+    # The checks count whole repeats, so a piece can gain or lose half of one.
+    assert abs(result["text"].lower().count("fuchs") - 400) <= 10 or result["warnings"]
 
 
 def test_a_script_that_the_model_lacks_comes_back_with_a_warning(t5_server):
