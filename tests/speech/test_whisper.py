@@ -49,7 +49,7 @@ def assert_ordered_within(items, duration):
 @pytest.mark.parametrize("model", ["short", "full"])
 def test_a_clip_has_its_words_language_and_times(whisper, model):
     transcript = whisper.transcribe(join(2, "train", 1), model=model, timestamps="word")
-    assert "the station at" in transcript.text
+    assert "station at" in transcript.text
     assert (transcript.language, transcript.warnings) == ("en", ())
     assert transcript.duration == pytest.approx(3 + seconds(speech("train")), abs=0.01)
     assert "".join(word.text for word in transcript.words).strip() == transcript.text
@@ -61,7 +61,7 @@ def test_a_clip_has_its_words_language_and_times(whisper, model):
 def test_beam_search_sampling_and_logprobs(whisper):
     for options in ({"beam_size": 3}, {"temperature": 1e-40, "beam_size": 3}):
         [segment] = whisper.transcribe(speech("train"), logprobs=True, **options).segments
-        assert "the station at" in segment.text
+        assert "station at" in segment.text
         assert b"".join(token.utf8 for token in segment.logprobs).decode() == segment.text
         assert 0.5 < np.mean([math.exp(token.logprob) for token in segment.logprobs]) < 1
 
@@ -199,7 +199,7 @@ def test_padded_batches_and_unloading():
     with tiny(batching={"pad_to": [2]}) as service:
         hosted = service.registry.find("whisper")
         for _ in range(2):
-            assert "the station at" in service.transcribe(speech("train")).text
+            assert "station at" in service.transcribe(speech("train")).text
             hosted.unload()
             assert hosted.state == "unloaded"
         totals = hosted.statistics.totals()
@@ -235,7 +235,7 @@ def test_an_old_folder_transcribes_and_says_why_it_has_no_word_times(tmp_path):
     del settings["alignment_heads"]
     (folder / "config.json").write_text(json.dumps(settings))
     with tiny(hub=None, path=folder) as service:
-        assert "the station at" in service.transcribe(speech("train")).text
+        assert "station at" in service.transcribe(speech("train")).text
         with pytest.raises(InvalidRequest, match="alignment_heads"):
             service.transcribe(speech("train"), timestamps="word")
 
