@@ -57,6 +57,18 @@ def gpu_count() -> int:
     return int(ctranslate2.get_cuda_device_count())
 
 
+def packs_weights(device: str) -> bool:
+    """Whether CTranslate2 rearranges the matrices at load, as it does for MKL on Intel CPUs."""
+    import ctranslate2
+
+    return (
+        device == "cpu"
+        # It does not tell which library it uses, but only MKL has int16.
+        and "int16" in ctranslate2.get_supported_compute_types("cpu")
+        and os.environ.get("CT2_PACKED_GEMM", "1") in ("1", "true", "TRUE")
+    )
+
+
 def choose_devices(device: str, indices: tuple[int, ...]) -> tuple[str, tuple[int, ...]]:
     """Settles `auto`, and no indices, which means all of them."""
     count = 0 if device == "cpu" else gpu_count()

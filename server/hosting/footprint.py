@@ -8,7 +8,7 @@ from pathlib import Path
 
 from ct2serve.batching.scheduler import BatchPolicy
 from ct2serve.converters.model_bin import read_contents
-from ct2serve.hosting.devices import Placement
+from ct2serve.hosting.devices import Placement, packs_weights
 
 # A batch is padded to its longest sentence. This is about the longest of 64 sentences of news.
 LONG_SENTENCE_TOKENS = 80
@@ -18,6 +18,8 @@ WINDOW_TOKENS = 160
 _WINDOW_BYTES = 3 * 2**20
 # The number of heads is a value in the file, not a shape. Nearly all models have heads this wide.
 _HEAD_WIDTH = 64
+# MKL pads a packed float32 matrix to whole blocks: by 15 to 27% in T5 and Whisper.
+_FLOAT_PADDING = 1.2
 # Hash tables of short strings take this many times their file.
 _TABLE_FACTOR = 5
 _TABLE_FILES = ("*vocabulary.*", "*.model", "*.spm", "*.bpe", "*.codes", "vmap.txt")
@@ -50,9 +52,8 @@ def estimate(
 ) -> Footprint:
     placement, file = placements[0], folder / "model.bin"
     contents = read_contents(file)
-    # An alias holds the very tuple of the variable whose memory it shares.
-    stored = {id(shape): (name, shape) for name, shape in reversed(contents.shapes.items())}
-    variables, file_bytes = dict(stored.values()), file.stat().st_size
+    is_speech = contents.spec == "WhisperSpec"
+    variables, file_bytes = _without_aliases(contents.shapes), file.stat().st_size
     saved = _saved_widths(variables, file_bytes)
     widths = _loaded_widths(saved, placement)
     weights = _weight_bytes(variables, widths)
@@ -60,8 +61,11 @@ def estimate(
     largest = max(map(math.prod, variables.values()))
     converting = 0 if widths == saved else largest * (widths.weight + 4 * (saved.weight != 4))
     loading = max(file_bytes, weights) + converting
+    if packs_weights(placement.device):
+        packed, others = _packed_and_other_bytes(contents.shapes, widths, is_speech)
+        # The originals go only when the last matrix is packed.
+        weights, loading = packed + others, max(loading, weights + packed)
 
-    is_speech = contents.spec == "WhisperSpec"
     size_of_batch = _speech_batch if is_speech else _text_batch
     numbers = size_of_batch(_Transformer(contents.shapes), policy, beam_size, placement.device)
     batches = placement.replicas * numbers * widths.other
@@ -71,6 +75,24 @@ def estimate(
     if placement.device == "cpu":
         return Footprint(weights + tables, loading + tables, batches + queued, 0)
     return Footprint(tables, loading + tables, queued, weights + batches)
+
+
+def _without_aliases(shapes: Shapes) -> Shapes:
+    """An alias holds the very tuple of the variable whose memory it shares."""
+    return dict({id(shape): (name, shape) for name, shape in reversed(shapes.items())}.values())
+
+
+def _packed_and_other_bytes(shapes: Shapes, widths: _Widths, is_speech: bool) -> tuple[int, int]:
+    """Whisper's projection is packed too, and then no longer shares the embeddings' memory."""
+    left_alone = "embeddings" if is_speech else "embeddings|projection"
+    packed = {
+        name: shape
+        for name, shape in shapes.items()
+        if _is_matrix(name, shape) and not re.search(left_alone, name)
+    }
+    others = _without_aliases({name: shapes[name] for name in shapes if name not in packed})
+    padding = _FLOAT_PADDING if widths.weight == 4 else 1
+    return int(padding * _weight_bytes(packed, widths)), _weight_bytes(others, widths)
 
 
 def _saved_widths(variables: Shapes, file_bytes: int) -> _Widths:

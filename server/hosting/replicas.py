@@ -11,9 +11,9 @@ from ct2serve.batching.scheduler import BatchPolicy
 from ct2serve.batching.statistics import Statistics
 from ct2serve.config.schema import BatchingConfig, ModelConfig
 from ct2serve.hosting.cores import CoreBudget, Width
-from ct2serve.hosting.devices import Placement, choose_devices, load_cublas
+from ct2serve.hosting.devices import Placement, choose_devices, load_cublas, packs_weights
 from ct2serve.hosting.interfaces import Engine, Model
-from ct2serve.hosting.weights import return_freed_memory
+from ct2serve.hosting.weights import fresh_pages, return_freed_memory
 
 Outcome = TypeVar("Outcome")
 
@@ -74,8 +74,9 @@ class Replicas:
             for engine in self._engines:
                 _on_own_thread(engine.unpark)
         else:
-            for placement in self.placements:
-                self._engines.append(_on_own_thread(self.model.create_engine, placement))
+            with fresh_pages() if packs_weights(self.device) else nullcontext():
+                for placement in self.placements:
+                    self._engines.append(_on_own_thread(self.model.create_engine, placement))
         for engine in self._engines:
             _on_own_thread(engine.try_out)
         return_freed_memory()  # Quantizing at load frees more than it keeps.

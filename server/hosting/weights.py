@@ -3,12 +3,14 @@
 import ctypes
 import sys
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 from ct2serve.errors import EngineError
 
 _PARK_TRIES = 200
-_M_ARENA_MAX = -8
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD, _M_ARENA_MAX = -1, -3, -8
 
 
 class Ct2Weights:
@@ -38,6 +40,18 @@ def return_freed_memory() -> None:
 def use_one_heap() -> None:
     """Call before starting threads: each of glibc's further heaps keeps up to 64 MB for good."""
     _call_glibc("mallopt", _M_ARENA_MAX, 1)
+
+
+@contextmanager
+def fresh_pages() -> Iterator[None]:
+    """A packed matrix leaves megabytes of its block unwritten, which are free only on new pages."""
+    _call_glibc("mallopt", _M_MMAP_THRESHOLD, 4 * 2**20)
+    try:
+        yield
+    finally:
+        # glibc no longer adapts these, so they get the values that it would rise to.
+        _call_glibc("mallopt", _M_MMAP_THRESHOLD, 32 * 2**20)
+        _call_glibc("mallopt", _M_TRIM_THRESHOLD, 64 * 2**20)
 
 
 def _call_glibc(name: str, *arguments: int) -> None:

@@ -50,6 +50,16 @@ def test_it_predicts_the_started_servers_memory_and_threads(check, t5_folder, tm
     )
 
 
+@pytest.mark.parametrize("compute_type", ["int8", "float32"])
+def test_it_predicts_whispers_memory(check, tmp_path, compute_type):
+    entry = {"hub": "openai/whisper-base", "compute_type": compute_type, "device": "cpu"}
+    config = {"models": {"whisper": entry}}
+    report = check(config, "--fetch")
+    with run_server(tmp_path, config) as server:
+        resident = psutil.Process(server.process.pid).memory_info().rss
+    assert report["ram_bytes"] == pytest.approx(resident, rel=0.2)
+
+
 def test_on_demand_models_count_towards_the_peak_only_and_shared_files_once(check, t5):
     one = check({"models": {"a": t5}})
     two = check({"models": {"a": t5, "b": t5 | {"load": "on_demand"}}})

@@ -6,11 +6,19 @@ from ct2serve.batching.scheduler import BatchPolicy
 from ct2serve.converters import convert
 from ct2serve.hosting.devices import Placement
 from ct2serve.hosting.footprint import estimate
+from ct2serve.hosting.store import Source, fetch
 
 CHECKPOINT = Path(__file__).parents[1] / "fixtures" / "checkpoints" / "v3.5.1-default" / "model.pt"
 # t5-small's published number of parameters, in which its three tied embeddings count once.
 T5_PARAMETERS = 60_506_624
+# Those of its layers' matrices, and of whisper-tiny's embeddings.
+T5_LAYERS, TINY_EMBEDDINGS = 44_040_192, 51_865 * 384
 POLICY = BatchPolicy(64, 16384)
+
+
+@pytest.fixture(autouse=True)
+def unpacked(monkeypatch):
+    monkeypatch.setenv("CT2_PACKED_GEMM", "0")
 
 
 def footprint(folder, compute_type, device="cpu", replicas=1, policy=POLICY):
@@ -22,6 +30,27 @@ def test_weights_follow_the_compute_type(t5_folder):
     assert wide.ram_bytes - narrow.ram_bytes == pytest.approx(3 * T5_PARAMETERS, rel=0.01)
     assert footprint(t5_folder, "default") == wide
     assert narrow.load_peak_bytes > wide.load_peak_bytes == pytest.approx(wide.ram_bytes, rel=0.01)
+
+
+def test_packing_for_mkl_takes_more_memory_and_holds_both_copies_at_load(t5_folder, monkeypatch):
+    def sizes():
+        tiny = fetch(Source(hub="openai/whisper-tiny"))
+        on_gpu = footprint(tiny, "int8", "cuda")
+        return footprint(t5_folder, "float32"), footprint(tiny, "int8"), on_gpu
+
+    def offer(*types):
+        monkeypatch.setattr("ctranslate2.get_supported_compute_types", lambda device: types)
+
+    plain = t5, whisper, on_gpu = sizes()
+    monkeypatch.delenv("CT2_PACKED_GEMM")
+    offer("float32", "int8")
+    assert sizes() == plain
+    offer("float32", "int8", "int16")
+    packed_t5, packed_whisper, still_on_gpu = sizes()
+    assert t5.ram_bytes < packed_t5.ram_bytes < 1.2 * t5.ram_bytes
+    assert packed_t5.load_peak_bytes - packed_t5.ram_bytes == 4 * T5_LAYERS
+    assert packed_whisper.ram_bytes - whisper.ram_bytes == TINY_EMBEDDINGS
+    assert still_on_gpu == on_gpu
 
 
 def test_replicas_share_the_weights_but_not_their_batches(t5_folder):
