@@ -9,6 +9,7 @@ import threading
 import time
 from contextlib import contextmanager, suppress
 
+import psutil
 import requests
 import yaml
 from waitress import wasyncore
@@ -63,7 +64,7 @@ def write_config(folder, config):
 
 @contextmanager
 def run_server(folder, config, *flags, env=None, wait_for="Ready on"):
-    """`ct2serve serve` in `folder`. The client also has `process`, and `log()` for its output."""
+    """`ct2serve serve` in `folder`. The client also has `process`, `log()` and `resident()`."""
     path = write_config(folder, config) if isinstance(config, dict) else config
     command = [sys.executable, "-m", "ct2serve", "serve", "-c", str(path)]
     command += ["--host", "127.0.0.1", "--port", "0", *flags]
@@ -81,6 +82,7 @@ def run_server(folder, config, *flags, env=None, wait_for="Ready on"):
         assert process.poll() is None, log()
         client = Client(re.search(r"Listening on (http://\S+)", log())[1])
         client.process, client.log = process, log
+        client.resident = lambda: psutil.Process(process.pid).memory_info().rss
         yield client
     finally:
         process.kill()

@@ -103,9 +103,6 @@ def test_twenty_unloads_under_sixteen_callers_lose_nothing_and_give_the_memory_b
     config = {"models": {"t5": T5 | {"load": "on_demand"}}}
     with run_server(tmp_path, config) as server, ThreadPoolExecutor(16) as pool:
 
-        def resident():
-            return psutil.Process(server.process.pid).memory_info().rss
-
         def call(number):
             answered = 0
             while not unloads.done():
@@ -120,15 +117,15 @@ def test_twenty_unloads_under_sixteen_callers_lose_nothing_and_give_the_memory_b
 
         server.translate("Hello.", **GERMAN)  # Libraries that load once are not the model's memory.
         server.post("/v1/models/t5/unload")
-        before = resident()
+        before = server.resident()
         server.post("/v1/models/t5/load")
-        loaded = resident()
+        loaded = server.resident()
         unloads = in_background(unload_twenty_times)
         assert all(pool.map(call, range(100, 116)))
         unloads.result()
         assert server.post("/v1/models/t5/unload").json()["state"] == "unloaded"
-        print(f"Resident bytes: {before}, loaded {loaded}, afterwards {resident()}")
-        assert resident() - before < (loaded - before) / 4
+        print(f"Resident bytes: {before}, loaded {loaded}, afterwards {server.resident()}")
+        assert server.resident() - before < (loaded - before) / 4
 
 
 @posix_only

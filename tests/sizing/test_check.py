@@ -2,7 +2,6 @@ import json
 import shutil
 from pathlib import Path
 
-import psutil
 import pytest
 from click.testing import CliRunner
 
@@ -40,7 +39,7 @@ def test_it_predicts_the_started_servers_memory_and_threads(check, t5_folder, tm
     config = {"models": {"t5": {"hub": T5["hub"], "compute_type": "int8", "device": "cpu"}}}
     report = check(config)
     with run_server(tmp_path, config) as server:
-        resident = psutil.Process(server.process.pid).memory_info().rss
+        resident = server.resident()
     model = report["models"]["t5"]
     assert report["ram_bytes"] == pytest.approx(resident, rel=0.2)
     assert report["peak_ram_bytes"] > report["disk_bytes"] > 230 * MIB
@@ -56,7 +55,7 @@ def test_it_predicts_whispers_memory(check, tmp_path, compute_type):
     config = {"models": {"whisper": entry}}
     report = check(config, "--fetch")
     with run_server(tmp_path, config) as server:
-        resident = psutil.Process(server.process.pid).memory_info().rss
+        resident = server.resident()
     assert report["ram_bytes"] == pytest.approx(resident, rel=0.2)
 
 
