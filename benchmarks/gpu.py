@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from benchmarks.harness import Call, machine, markdown_table, start_ct2serve
-from ct2serve.hosting.devices import gpu_count
+from ct2serve.hosting.resources.devices import gpu_count
 from ct2serve.hosting.store import Source, locate
 
 FIXTURES = Path(__file__).parents[1] / "tests" / "fixtures"

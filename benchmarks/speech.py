@@ -1,6 +1,6 @@
 """Whisper over HTTP: ct2serve beside faster-whisper, on the same weights and the same cores.
 
-python -m benchmarks.speech DATA --peer PYTHON_WITH_FASTER_WHISPER [--parts crowd lone ...]
+python -m benchmarks.speech DATA --peer PYTHON_WITH_FASTER_WHISPER [--parts callers lone ...]
 """
 
 import argparse
@@ -27,9 +27,9 @@ from benchmarks.speech_data import (
     to_wav,
     word_error_rate,
 )
-from ct2serve.hosting.cores import usable_cores
+from ct2serve.hosting.resources.cores import usable_cores
 from ct2serve.hosting.store import Source, fetch
-from ct2serve.speech.audio import SAMPLE_RATE
+from ct2serve.speech.audio.recording import SAMPLE_RATE
 
 Row = dict[str, Any]
 
@@ -135,7 +135,7 @@ class Bench:
             found.append(self.ours("ct2serve, short_clips", short_clips=True))
         return found + ([self.faster_whisper(workers, batch_size)] if self.peer else [])
 
-    def crowd(self) -> Iterator[Row]:
+    def callers(self) -> Iterator[Row]:
         """The peer does half of the clips in a turn, and ct2serve all of them around each turn."""
         with ExitStack() as stack:
             workers = usable_cores() if self.device == "cpu" else 2
@@ -202,7 +202,7 @@ class Bench:
         yield fake.row(f"short clips, {CALLERS} callers, {cpu_ms:.1f} ms of CPU each", load, [])
 
 
-PARTS = ("crowd", "lone", "long", "fairness", "hours", "front_end")
+PARTS = ("callers", "lone", "long", "fairness", "hours", "front_end")
 
 
 def main() -> None:

@@ -11,8 +11,9 @@ from whisper_normalizer.basic import BasicTextNormalizer
 from whisper_normalizer.english import EnglishTextNormalizer
 
 from ct2serve.config.validation import parse_request
-from ct2serve.speech.audio import SAMPLE_RATE, Recording, Samples, mix_down
-from ct2serve.speech.options import Audio, SpeechOptions
+from ct2serve.speech.audio.options import Audio
+from ct2serve.speech.audio.recording import SAMPLE_RATE, Recording, Samples, mix_down
+from ct2serve.speech.model.options import SpeechOptions
 
 SHORT_SECONDS = 8
 

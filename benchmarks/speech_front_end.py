@@ -7,7 +7,7 @@ if __name__ == "__main__":
 
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # As `main` would, but before the import.
 
-    from ct2serve.speech.model import SpeechModel
+    from ct2serve.speech.model.model import SpeechModel
     from tests.speech.fakes import ScriptedEngine
 
     def create_engine(model: SpeechModel, placement: object) -> ScriptedEngine:

@@ -21,8 +21,8 @@ from benchmarks import speech_data
 from benchmarks.speech_data import SHORT_SECONDS, Utterance
 from ct2serve.config.schema import Config
 from ct2serve.service import Service
-from ct2serve.speech.audio import SAMPLE_RATE, Samples
-from ct2serve.speech.transcript import Transcript
+from ct2serve.speech.audio.recording import SAMPLE_RATE, Samples
+from ct2serve.speech.output.transcript import Transcript
 
 CONDITIONS: dict[str, dict[str, Any]] = {
     "clean": {"language": "en"},

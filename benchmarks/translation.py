@@ -17,7 +17,7 @@ import sacrebleu
 import sentencepiece
 
 from benchmarks.harness import Call, Load, Server, machine, markdown_table, start, start_ct2serve
-from ct2serve.hosting.cores import usable_cores
+from ct2serve.hosting.resources.cores import usable_cores
 from ct2serve.hosting.store import Source, fetch
 
 PREFIX = "translate English to German: "
@@ -141,7 +141,7 @@ class Bench:
             for callers in caller_counts:
                 sentences = self.sources[: int(SAMPLES[beam][callers] * self.scale)]
                 if callers == max(SAMPLES[beam]):
-                    yield from self.crowded(contenders, beam, sentences, callers)
+                    yield from self.many_callers(contenders, beam, sentences, callers)
                     continue
                 if callers == 1:
                     loads = self.lone(contenders, sentences)
@@ -150,7 +150,7 @@ class Bench:
                 for name, load in loads.items():
                     yield self.row(beam, callers, name, contenders[name], load)
 
-    def crowded(
+    def many_callers(
         self, contenders: dict[str, Contender], beam: int, sentences: list[str], callers: int
     ) -> Iterator[dict[str, Any]]:
         """Medians of alternating runs. The slow peer runs once, in the middle of them."""

@@ -6,7 +6,10 @@ from functools import cache, lru_cache
 
 from babel.core import Locale, get_global
 
-# Anything longer is no code and no name. Cutting it keeps the memos small.
+# Scripts that put no spaces between words, as the inside of a character class of `regex`.
+SPACELESS = r"\p{Han}\p{Hiragana}\p{Katakana}ー\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}\p{Tibetan}"
+
+# Anything longer is no code and no name. Cutting it keeps the caches small.
 _LONGEST = 64
 
 # Where translation clients and models differ from the Unicode locale data.

@@ -1,28 +1,39 @@
-"""The one object behind the routes, the command line and a user's own program."""
+"""The one way in: admits a request, then runs it. Every protocol, command and program uses it."""
 
 import atexit
 import logging
 import threading
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+import time
+from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from typing import Any, Self, overload
+from typing import IO, Any, Self, overload
 
-from ct2serve.batching.ticket import Ticket
-from ct2serve.config.files import find_config, read_config
-from ct2serve.config.schema import Config, ServerConfig
+from ct2serve.batching.context import POLL_S, RequestContext
+from ct2serve.config.files import find_config
+from ct2serve.config.schema import Config, ModelConfig, ServerConfig
 from ct2serve.config.validation import parse_request
 from ct2serve.errors import ConfigError, Overloaded
-from ct2serve.hosting.hosted import Host
+from ct2serve.hosting.admission import Admission
+from ct2serve.hosting.lifecycle import Host
 from ct2serve.hosting.registry import Registry
-from ct2serve.loader import FolderLoader
-from ct2serve.speech.options import Audio, SpeechOptions
-from ct2serve.speech.transcript import Transcript
-from ct2serve.subtitling import transcribe_into
+from ct2serve.hosting.resources.cores import CoreBudget
+from ct2serve.hosting.resources.process import prepare_process
+from ct2serve.hosting.status import Kind, ModelStatus
+from ct2serve.opennmt import translate_as_given
+from ct2serve.speech.audio.options import Audio
+from ct2serve.speech.model.options import SpeechOptions
+from ct2serve.speech.output.transcript import Transcript
 from ct2serve.text import pipeline
+from ct2serve.text.model.passthrough import Output
 from ct2serve.text.pipeline import Result, TextOptions, Translation
+from ct2serve.text.routing.detection import Guess
+from ct2serve.text.routing.router import Routers, ServedLanguages
+from ct2serve.text.translation.documents import Progress
+from ct2serve.workflows.loading import FolderLoader, read_config
+from ct2serve.workflows.subtitling import transcribe_into
 
-__all__ = ["Service", "Transcript", "Translation"]
+__all__ = ["Output", "ServedLanguages", "Service", "Transcript", "Translation"]
 
 
 log = logging.getLogger(__name__)
@@ -38,6 +49,8 @@ FIXED_AT_START = (
     "max_upload_size",
 )
 RELOAD_WAIT_S = 120
+# Each is in memory, unpacked, while it is translated. More wait their turn on disk.
+MAX_OPEN_DOCUMENTS = 16
 
 
 class Service:
@@ -45,6 +58,8 @@ class Service:
 
     `config` is a YAML file, OpenNMT's conf.json, or the name of a packaged configuration.
     `server` replaces keys of its `server` section. Models load when they are first used.
+
+    A method with a `context` admits the request itself, unless `admit` gave that context.
     """
 
     def __init__(
@@ -52,8 +67,10 @@ class Service:
         config: str | Path | Config | None = None,
         *,
         server: Mapping[str, Any] | None = None,
+        cores: int | None = None,
         host: Host | None = None,
     ) -> None:
+        prepare_process()
         self.config_file: Path | None = None
         if not isinstance(config, Config):
             self.config_file = find_config(config)
@@ -62,10 +79,114 @@ class Service:
         self._reloading = threading.Semaphore()
         settings = config.server.updated(**self._overrides)
         loader = FolderLoader(settings.cache_dir)
-        self.registry = Registry(config.models, host or Host(loader, estimate=loader.footprint))
+        host = host or Host(loader, CoreBudget(cores), estimate=loader.footprint)
+        self.cores = host.cores.cores
+        self.registry = Registry(config.models, host)
+        self._routers = Routers(self.registry)
+        self._admission = Admission(settings.max_requests)
+        self._open_documents = threading.Semaphore(MAX_OPEN_DOCUMENTS)
         self._adopt(config, settings)
         # Python aborts if it exits while a thread is inside the engine.
         atexit.register(self.close)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        """Finishes the queued work and frees every model."""
+        atexit.unregister(self.close)
+        self.registry.close()
+
+    # Start-up and shutdown
+
+    def start(self) -> None:
+        """Begins to load the start-up models, and keeps trying those that fail."""
+        self.registry.start()
+
+    def wait_until_started(self, timeout_s: float | None = None) -> bool:
+        """Whether every start-up model has loaded or failed."""
+        return self.registry.wait_until_started(timeout_s)
+
+    def require_servable(self) -> None:
+        """Raises if the start has left no model that could answer."""
+        self.registry.require_servable()
+
+    def not_ready(self) -> list[ModelStatus]:
+        return list(map(ModelStatus.of, self.registry.not_ready()))
+
+    @property
+    def draining(self) -> bool:
+        return self._admission.draining
+
+    @property
+    def is_ready(self) -> bool:
+        return not self.draining and not self.registry.not_ready()
+
+    def drain(self, timeout_s: float) -> bool:
+        """Refuses new requests. True if those in progress ended in time."""
+        return self._admission.drain(timeout_s)
+
+    # Admission
+
+    def admit(self, caller_left: Callable[[], bool]) -> RequestContext:
+        """For a caller that has a body to read first. Refuses if full; `release` must follow."""
+        limits = self.config.server
+        context = RequestContext(limits.request_timeout, limits.queue_timeout, 0, caller_left)
+        self._admission.enter(context, wait=False)
+        return context
+
+    def release(self, context: RequestContext) -> None:
+        self._admission.leave(context)
+
+    @contextmanager
+    def _admitted(self, context: RequestContext | None) -> Iterator[RequestContext]:
+        """A program's own threads wait for a permit, since nothing would try them again."""
+        context = context or RequestContext()
+        with ExitStack() as stack:
+            if context.permit is None:
+                self._admission.enter(context, wait=True)
+                stack.callback(self.release, context)
+            yield context
+
+    # Models
+
+    def models(self, kind: Kind | None = None) -> list[ModelStatus]:
+        """In the order of the configuration."""
+        return list(map(ModelStatus.of, self.registry.of_kind(kind) if kind else self.registry))
+
+    def model(self, name: str) -> ModelStatus:
+        """By name, alias or id."""
+        return ModelStatus.of(self.registry.find(name))
+
+    def model_with_id(self, number: int) -> ModelStatus:
+        return ModelStatus.of(self.registry.find_id(number))
+
+    def default_speech_model(self) -> ModelStatus:
+        return ModelStatus.of(self.registry.default_speech_model())
+
+    def kind_of(self, name: str, context: RequestContext) -> Kind:
+        """For a body that is costly to read: a full model refuses here, before it is read."""
+        hosted = self.registry.find(name)
+        hosted.admit(context)
+        hosted.release(context)
+        if not hosted.description.on_disk:
+            hosted.open(context)  # Only its files tell its kind for certain.
+        return hosted.description.kind
+
+    def load_model(
+        self, name: str, context: RequestContext | None = None, *, device: str | None = None
+    ) -> None:
+        self.registry.find(name).load(context, device=device)
+
+    def unload_model(self, name: str, *, to_cpu: bool = False) -> None:
+        self.registry.find(name).unload(to_cpu=to_cpu)
+
+    def clone_model(self, configure: Callable[[int], ModelConfig]) -> ModelStatus:
+        """Adds and loads the model that `configure` makes for a free id."""
+        return ModelStatus.of(self.registry.add_clone(configure))
 
     def reload(self) -> dict[str, list[str]]:
         """Reads the file again. New models load before old ones go; a bad file changes nothing."""
@@ -106,16 +227,7 @@ class Service:
         finally:
             self._reloading.release()
 
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *exception: object) -> None:
-        self.close()
-
-    def close(self) -> None:
-        """Finishes the queued work and frees every model."""
-        atexit.unregister(self.close)
-        self.registry.close()
+    # Text
 
     @overload
     def translate(self, text: str, **fields: Any) -> Translation: ...
@@ -128,15 +240,65 @@ class Service:
     ) -> Translation | list[Translation]:
         """Takes the fields of POST /v1/translate: `model`, `source`, `target` and the rest."""
         texts = [text] if isinstance(text, str) else text
-        options = parse_request(TextOptions, fields)
-        translations = list(pipeline.translate(self.registry, texts, options, Ticket()))
+        translations = self.translate_texts(texts, parse_request(TextOptions, fields))
         return translations[0] if isinstance(text, str) else translations
+
+    def translate_texts(
+        self, texts: Sequence[str], options: TextOptions, context: RequestContext | None = None
+    ) -> list[Translation]:
+        with self._admitted(context) as context:
+            return list(pipeline.translate(self._routers, texts, options, context))
 
     def translate_file(self, path: str | Path, **fields: Any) -> Result[bytes]:
         """The extension chooses the format. The result's `text` is the translated file's bytes."""
         path, options = Path(path), parse_request(TextOptions, fields)
-        content = path.read_bytes()
-        return pipeline.translate_file(self.registry, path.name, content, options, Ticket())
+        with path.open("rb") as file:
+            return self.translate_document(path.name, file, options)
+
+    def translate_document(
+        self,
+        name: str,
+        file: IO[bytes],
+        options: TextOptions,
+        context: RequestContext | None = None,
+        progress: Progress | None = None,
+    ) -> Result[bytes]:
+        with self._admitted(context) as context:
+            started = time.monotonic()
+            while not self._open_documents.acquire(timeout=POLL_S):
+                context.check()
+                if time.monotonic() - started > context.queue_timeout_s:
+                    raise Overloaded(f"The server has its limit of {MAX_OPEN_DOCUMENTS} documents.")
+            try:
+                data = file.read()
+                return pipeline.translate_file(
+                    self._routers, name, data, options, context, progress
+                )
+            finally:
+                self._open_documents.release()
+
+    def translate_as_given(
+        self, name: str, inputs: Iterable[dict[str, Any]], context: RequestContext | None = None
+    ) -> list[list[Output]]:
+        """As onmt_server translates: with no splitting and no checks. Each input's n best."""
+        with self._admitted(context) as context:
+            return translate_as_given(self.registry.find(name), inputs, context)
+
+    def detect_language(self, text: str, context: RequestContext | None = None) -> list[Guess]:
+        """The served languages, the likeliest first. Empty if the text can be in none of them."""
+        with self._admitted(context):
+            return pipeline.detect(self._routers, text)
+
+    def source_language(self, text: str, options: TextOptions) -> str | None:
+        """The language that `text` would be translated from, if that is beyond doubt."""
+        with self._admitted(None) as context:
+            return pipeline.source_of(self._routers, text, options, context)
+
+    def languages(self) -> ServedLanguages:
+        """Loads nothing, and gives the same object until the models change."""
+        return self._routers.get().served
+
+    # Speech
 
     def transcribe(self, audio: Audio, **fields: Any) -> Transcript:
         """Takes a path, a file, its bytes or float samples, and the options in docs/speech.md."""
@@ -146,5 +308,15 @@ class Service:
         self, audio: Audio, *, target: str | None = None, **fields: Any
     ) -> Iterator[Transcript]:
         """The transcript in parts, each as soon as it is done. The last has the warnings."""
-        options = parse_request(SpeechOptions, fields)
-        return transcribe_into(self.registry, audio, options, target, Ticket())
+        return self.transcribe_parts(audio, parse_request(SpeechOptions, fields), target)
+
+    def transcribe_parts(
+        self,
+        audio: Audio,
+        options: SpeechOptions,
+        target: str | None = None,
+        context: RequestContext | None = None,
+    ) -> Generator[Transcript, None, None]:
+        """Nothing happens, not even admission, until the first part is asked for."""
+        with self._admitted(context) as context:
+            yield from transcribe_into(self._routers, audio, options, target, context)

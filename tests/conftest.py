@@ -1,11 +1,9 @@
-import os
-
 import pytest
 from hypothesis import HealthCheck, settings
 
-# As the command sets them, and before NumPy or CTranslate2 is imported.
-os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-os.environ.setdefault("GOMP_SPINCOUNT", "1000")
+from ct2serve.hosting.resources.process import prepare_process
+
+prepare_process()  # Before any test imports NumPy or CTranslate2.
 
 settings.register_profile(
     "seeded",
@@ -21,7 +19,7 @@ T5 = {"hub": "google-t5/t5-small", "compute_type": "int8", "intra_threads": 1}
 
 
 def pytest_runtest_setup(item):
-    from ct2serve.hosting.devices import gpu_count
+    from ct2serve.hosting.resources.devices import gpu_count
 
     if item.get_closest_marker("gpu") and not gpu_count():
         pytest.skip("no CUDA device")

@@ -5,17 +5,17 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from ct2serve.batching.ticket import Ticket
+from ct2serve.batching.context import RequestContext
 from ct2serve.config.schema import Config
-from ct2serve.converters.manifest import Manifest, TokenizerSpec
-from ct2serve.hosting.cores import CoreBudget
-from ct2serve.hosting.hosted import Host
+from ct2serve.converters.folder.manifest import Manifest, TokenizerSpec
 from ct2serve.hosting.interfaces import Description
+from ct2serve.hosting.lifecycle import Host
+from ct2serve.hosting.resources.cores import CoreBudget
 from ct2serve.hosting.session import open_session
 from ct2serve.service import Service
-from ct2serve.text.engine import Hypothesis
-from ct2serve.text.families.base import Frame
-from ct2serve.text.model import TextModel
+from ct2serve.text.model.engine import Hypothesis
+from ct2serve.text.model.families.base import Frame
+from ct2serve.text.model.model import TextModel
 
 
 class FakeEngine:
@@ -123,9 +123,11 @@ def in_background(call, *arguments, **keywords):
         pool.shutdown(wait=False)
 
 
-def run_jobs(service, texts, model="fake", ticket=None):
+def run_jobs(service, texts, model="fake", context=None):
     """Through hosting and batching alone: one job per text, with no splitting and no checks."""
-    with open_session(service.registry.find(model), TextModel, ticket or Ticket()) as session:
+    with open_session(
+        service.registry.find(model), TextModel, context or RequestContext()
+    ) as session:
         opened = session.model
         jobs = (opened.job(text.split(), Frame(), opened.decoding) for text in texts)
         return [" ".join(ranked[0].tokens) for ranked in session.map(jobs)]

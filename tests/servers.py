@@ -5,17 +5,15 @@ import os
 import re
 import subprocess
 import sys
-import threading
 import time
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 
 import psutil
 import requests
 import yaml
-from waitress import wasyncore
 
-from ct2serve.app import create_app
-from ct2serve.listener import Listener, bind
+from ct2serve.api.app import create_app
+from ct2serve.transport.waitress.listener import Listener, bind
 
 
 class Client:
@@ -97,16 +95,10 @@ def serve(service):
     listener = Listener(app, sock, service.config.server)
     client = Client(f"http://127.0.0.1:{sock.getsockname()[1]}")
     client.service, client.listener, client.app = service, listener, app
-    service.registry.start()
+    service.start()
     listener.start()
     try:
         yield client
     finally:
         service.close()
-        waitress, closed = listener._server, threading.Event()
-        waitress.task_dispatcher.shutdown(wait=False)
-        with suppress(OSError):  # The loop can close the trigger before this call is done with it.
-            waitress.trigger.pull_trigger(
-                lambda: (wasyncore.close_all(waitress._map), closed.set())
-            )
-        closed.wait(10)
+        listener.close()

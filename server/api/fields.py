@@ -1,7 +1,7 @@
 """Options that arrive as flat fields: a form, a query string or KServe's parameters."""
 
 from collections.abc import Collection, Iterable, Mapping
-from typing import Any
+from typing import Any, TypeVar
 from urllib.parse import parse_qsl
 
 from flask import request
@@ -10,6 +10,9 @@ from ct2serve.config.validation import Parsed, parse_request
 from ct2serve.errors import InvalidRequest, suggest
 
 MAX_NAMED_UNKNOWN = 5
+MAX_TEXTS = 100_000
+
+Value = TypeVar("Value")
 
 
 def read_fields() -> dict[str, str]:
@@ -42,6 +45,16 @@ def single_values(fields: Iterable[tuple[str, str]]) -> dict[str, str]:
         if values.setdefault(name, value) != value:
             raise InvalidRequest(f"{name[:100]} is given more than once.", param=name[:100])
     return values
+
+
+def without_empty(fields: Iterable[tuple[str, Value]]) -> list[tuple[str, Value]]:
+    """An empty field counts as left out, since forms send every field that they have."""
+    return [(name, value) for name, value in fields if value not in (None, "", [])]
+
+
+def check_text_count(count: int, name: str, error: type[InvalidRequest] = InvalidRequest) -> None:
+    if count > MAX_TEXTS:
+        raise error(f"{name} has more than {MAX_TEXTS} items.", param=name)
 
 
 def parse_own(shape: type[Parsed], fields: Mapping[str, Any], **fixed: Any) -> Parsed:

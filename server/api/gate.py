@@ -3,7 +3,6 @@
 import logging
 import random
 import re
-import threading
 import time
 import traceback
 from typing import Any
@@ -12,11 +11,12 @@ from flask import Flask, Response, current_app, g, request
 from werkzeug.exceptions import HTTPException, MethodNotAllowed, RequestEntityTooLarge
 
 from ct2serve.api.access import Access
-from ct2serve.api.crowd import Crowd
 from ct2serve.api.metrics import Metrics
-from ct2serve.api.protocol import HttpError, Protocol, plain_error, service
-from ct2serve.errors import Ct2serveError, ModelUnavailable, Overloaded, RateLimited, Unauthorized
+from ct2serve.api.overload import RetryAfter
+from ct2serve.api.protocol import HttpError, Protocol, body_too_large, plain_error, service
+from ct2serve.errors import Ct2serveError, Overloaded, RateLimited, Unauthorized
 from ct2serve.logs import request_id
+from ct2serve.service import Service
 
 log = logging.getLogger(__name__)
 access_log = logging.getLogger("ct2serve.requests")
@@ -29,24 +29,17 @@ class Gate:
     """Admits fewer requests than there are threads, so that the open routes always get one."""
 
     def __init__(self, app: Flask) -> None:
-        self.draining = False
-        self.metrics = Metrics(app.extensions["ct2serve"])
-        self.crowd = Crowd()
+        self._service: Service = app.extensions["ct2serve"]
+        self.metrics = Metrics(self._service)
+        self.retry_after = RetryAfter()
         self._access = Access()
-        self._changed = threading.Condition()
-        self._admitted = 0
+        self._refusal_logged_at = -1
         # Not uuid4, whose system call costs each request a wait for the interpreter lock.
         self._ids = random.Random()
         app.extensions["ct2serve.gate"] = self
         app.before_request(self._enter)
         app.after_request(self._leave)
         app.register_error_handler(Exception, _answer_error)
-
-    def drain(self, timeout_s: float) -> bool:
-        """Refuses new work. True if the work in hand ended in time."""
-        with self._changed:
-            self.draining = True
-            return self._changed.wait_for(lambda: not self._admitted, timeout_s)
 
     def _enter(self) -> None:
         g.started = time.monotonic()
@@ -63,20 +56,12 @@ class Gate:
         if view is None or hasattr(view, "is_open") or request.method == "OPTIONS":
             return
         if not hasattr(view, "is_status"):
-            self._admit(config.max_requests)
+            left = request.environ.get("waitress.client_disconnected", lambda: False)
+            g.context = self._service.admit(left)
         self._access.check(config, _protocol_key(), admin=hasattr(view, "is_admin"))
 
-    def _admit(self, limit: int) -> None:
-        with self._changed:
-            if self.draining:
-                raise ModelUnavailable("The server is shutting down.")
-            if self._admitted >= limit:
-                raise Overloaded(f"The server has its limit of {limit} requests.")
-            self._admitted += 1
-            g.admitted = True
-
     def _leave(self, response: Response) -> Response:
-        identifier, admitted, started = request_id.get(), "admitted" in g, g.started
+        identifier, admitted, started = request_id.get(), g.get("context"), g.started
         # The rule and not the path, which can hold a caller's text.
         method, rule = request.method, request.url_rule.rule if request.url_rule else "(none)"
         response.headers["X-Request-Id"] = identifier
@@ -86,11 +71,10 @@ class Gate:
         @response.call_on_close
         def finish() -> None:
             seconds, status = time.monotonic() - started, response.status_code
-            with self._changed:
-                self._admitted -= admitted
-                self._changed.notify_all()
+            if admitted:
+                self._service.release(admitted)
             if admitted and status < 400:
-                self.crowd.count_answer()
+                self.retry_after.count(refused=False)
             self.metrics.record_request(rule, status, seconds)
             fields = {
                 "method": method,
@@ -98,11 +82,18 @@ class Gate:
                 "status": status,
                 "seconds": round(seconds, 4),
             }
-            is_news = self.crowd.is_time_to_log() if status == 429 else admitted or status >= 400
+            is_news = (
+                self.is_new_second(time.monotonic()) if status == 429 else admitted or status >= 400
+            )
             level = logging.INFO if is_news else logging.DEBUG
             access_log.log(level, "%s %s %d %.3f s", *fields.values(), extra={"fields": fields})
 
         return response
+
+    def is_new_second(self, now: float) -> bool:
+        """With a log line for each refusal, every request's thread would queue for the log."""
+        last, self._refusal_logged_at = self._refusal_logged_at, int(now)
+        return int(now) != last
 
 
 def gate() -> Gate:
@@ -128,7 +119,8 @@ def _protocol() -> Protocol | None:
         if isinstance(protocol, Protocol):
             if protocol.name == name:
                 return protocol
-            prefix = protocol.prefix() if callable(protocol.prefix) else protocol.prefix
+            root = protocol.root(service().config.server)
+            prefix = protocol.prefix if root is None else root
             if prefix is not None and f"{request.path}/".startswith(f"{prefix}/"):
                 claims[prefix] = protocol
     return claims[max(claims, key=len)] if claims else None
@@ -141,9 +133,9 @@ def as_own_error(error: Exception) -> Ct2serveError:
     if isinstance(error, RequestEntityTooLarge):
         view = current_app.view_functions.get(request.endpoint or "")
         key = "max_upload_size" if hasattr(view, "is_upload") else "max_text_size"
-        message = f"The body is too large: server.{key} is {request.max_content_length} bytes."
-        if (request.content_length or 0) <= (request.max_content_length or 0):
-            message = "The form has too many fields, or one above server.max_text_size."
+        if (request.content_length or 0) > (request.max_content_length or 0):
+            return body_too_large(key, request.max_content_length)
+        message = "The form has too many fields, or one above server.max_text_size."
         return HttpError(message, 413, "too_large")
     if isinstance(error, HTTPException):
         code = error.name.lower().replace(" ", "_")
@@ -158,7 +150,7 @@ def _answer_error(error: Exception) -> Any:
     own, protocol = as_own_error(error), _protocol()
     response = (protocol.render_error if protocol else plain_error)(own)
     if isinstance(own, Overloaded):
-        extra_s = 0 if isinstance(own, RateLimited) else gate().crowd.count_refusal()
+        extra_s = 0 if isinstance(own, RateLimited) else gate().retry_after.count(refused=True)
         response.headers["Retry-After"] = str(own.retry_after_s + extra_s)
     if isinstance(own, Unauthorized) and response.status_code == own.status:
         response.headers["WWW-Authenticate"] = "Bearer"

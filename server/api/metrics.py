@@ -19,15 +19,15 @@ from prometheus_client.core import (
 from prometheus_client.registry import Collector
 
 from ct2serve.batching.statistics import WAIT_BUCKETS_S, Totals
-from ct2serve.hosting.hosted import HostedModel, State
+from ct2serve.hosting.status import ModelStatus, State
 from ct2serve.service import Service
 
 SIZE_BUCKETS = (1, 2, 4, 8, 16, 32, 64, 128, 256)
 
-_GAUGES: dict[str, tuple[str, Callable[[HostedModel], float]]] = {
+_GAUGES: dict[str, tuple[str, Callable[[ModelStatus], float]]] = {
     "queue_depth": ("Jobs waiting for a batch.", lambda model: model.queue_depth),
-    "model_ram_bytes": ("RAM that a model holds, estimated.", lambda model: model.memory[0]),
-    "model_gpu_bytes": ("GPU memory that it holds, estimated.", lambda model: model.memory[1]),
+    "model_ram_bytes": ("RAM that a model holds, estimated.", lambda model: model.ram_bytes),
+    "model_gpu_bytes": ("GPU memory that it holds, estimated.", lambda model: model.gpu_bytes),
     "model_requests_in_progress": ("Admitted requests.", lambda model: model.requests),
 }
 _COUNTERS: dict[str, tuple[str, Callable[[Totals], float]]] = {
@@ -69,7 +69,7 @@ class Metrics(Collector):
         return generate_latest(self._registry)
 
     def collect(self) -> Iterator[Metric]:
-        models = list(self._service.registry)
+        models = self._service.models()
         totals = {model.name: model.statistics.totals() for model in models}
         for name, (meaning, read) in _GAUGES.items():
             gauge = GaugeMetricFamily(f"ct2serve_{name}", meaning, labels=["model"])
@@ -86,7 +86,7 @@ class Metrics(Collector):
         yield from _histograms(totals)
 
 
-def _states(models: list[HostedModel]) -> Metric:
+def _states(models: list[ModelStatus]) -> Metric:
     meaning = "1 for the state that a model is in."
     gauge = GaugeMetricFamily("ct2serve_model_state", meaning, labels=["model", "state"])
     for model in models:

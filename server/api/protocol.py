@@ -3,16 +3,19 @@
 import json
 import math
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any, TypeVar
 
 import pydantic_core
-from flask import Blueprint, Response, current_app, jsonify, request
+from flask import Blueprint, Response, current_app, g, jsonify, request
 
-from ct2serve.batching.ticket import Ticket
+from ct2serve.batching.context import RequestContext
+from ct2serve.config.schema import ServerConfig
 from ct2serve.errors import Ct2serveError, InvalidRequest, one_line
 from ct2serve.service import Service
 
 View = TypeVar("View", bound=Callable[..., Any])
+State = TypeVar("State")
 
 
 class HttpError(Ct2serveError):
@@ -22,6 +25,11 @@ class HttpError(Ct2serveError):
         super().__init__(message)
         self.status = status
         self.code = code
+
+
+def body_too_large(key: str, limit: int | None) -> HttpError:
+    """`key` is the key of the `server` section that sets the limit."""
+    return HttpError(f"The body is too large: server.{key} is {limit} bytes.", 413, "too_large")
 
 
 def bearer_key() -> str | None:
@@ -48,7 +56,8 @@ def with_status(response: Response, status: int) -> Response:
 class Protocol(Blueprint):
     """A blueprint with its own shape of errors and its own place for the API key.
 
-    `prefix` claims the paths that match no route, so that their 404 has this shape too.
+    `prefix` claims the paths that match no route, so that their 404 has this shape too. `root`
+    goes before all its routes, and is then the prefix.
     """
 
     def __init__(
@@ -56,12 +65,14 @@ class Protocol(Blueprint):
         name: str,
         render_error: Callable[[Ct2serveError], Response],
         *,
-        prefix: Callable[[], str] | str | None = None,
+        prefix: str | None = None,
+        root: Callable[[ServerConfig], str | None] = lambda config: None,
         find_key: Callable[[], str | None] = bearer_key,
     ) -> None:
         super().__init__(name, __name__)
         self.render_error = render_error
         self.prefix = prefix
+        self.root = root
         self.find_key = find_key
 
 
@@ -89,14 +100,20 @@ def service() -> Service:
     return found
 
 
-def new_ticket(*, timeout_s: float = math.inf, admission_timeout_s: float = 0) -> Ticket:
-    """This request's deadlines, and its way to notice that the caller has left."""
-    limits = service().config.server
-    return Ticket(
-        timeout_s=min(timeout_s, limits.request_timeout),
-        queue_timeout_s=limits.queue_timeout,
-        admission_timeout_s=admission_timeout_s,
-        caller_left=request.environ.get("waitress.client_disconnected", lambda: False),
+def app_state(kind: type[State]) -> State:
+    """This application's one object of a class, made when it is first needed."""
+    made: dict[type, Any] = current_app.extensions["ct2serve.state"]
+    found: State = made[kind] if kind in made else made.setdefault(kind, kind())
+    return found
+
+
+def request_context(*, timeout_s: float = math.inf, patient: bool = False) -> RequestContext:
+    """The admitted request. A `patient` one waits at a full model, and is not refused."""
+    admitted: RequestContext = g.context
+    return replace(
+        admitted,
+        timeout_s=min(timeout_s, admitted.timeout_s),
+        admission_timeout_s=admitted.queue_timeout_s if patient else 0,
     )
 
 

@@ -1,30 +1,20 @@
-"""One model's queue, and the worker thread of each replica."""
+"""The threads around one model's scheduler: a worker for each replica."""
 
 import logging
 import threading
 import time
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, nullcontext
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from typing import Any
 
+from ct2serve.batching.context import RequestContext
 from ct2serve.batching.job import Batch, Job, Runner
-from ct2serve.batching.scheduler import BatchPolicy, choose_batch
+from ct2serve.batching.scheduler import BatchPolicy, Jobs, Scheduler
 from ct2serve.batching.statistics import Statistics
-from ct2serve.batching.ticket import Ticket
 from ct2serve.errors import Ct2serveError, EngineError, one_line
 
 log = logging.getLogger(__name__)
-
-Jobs = list[Job[Any, Any]]
-
-
-@dataclass
-class _Lane:
-    """One request's waiting jobs. The lowest turn goes first."""
-
-    turn: int
-    jobs: Jobs = field(default_factory=list)
 
 
 class Batcher:
@@ -40,14 +30,12 @@ class Batcher:
         statistics: Statistics,
         take_cores: Callable[[], AbstractContextManager[object]] = nullcontext,
     ) -> None:
-        self.policy = policy
+        self._scheduler = Scheduler(policy, len(replicas))
         self.replica_count = len(replicas)
         self._statistics = statistics
         self._take_cores = take_cores
         self._changed = threading.Condition()
-        self._lanes: dict[Ticket, _Lane] = {}
         self._running: set[Job[Any, Any]] = set()
-        self._turns = 0
         self._closing = False
         self._workers = [
             threading.Thread(target=self._work, args=(runner,), name="replica", daemon=True)
@@ -57,26 +45,28 @@ class Batcher:
             worker.start()
 
     @property
+    def policy(self) -> BatchPolicy:
+        return self._scheduler.policy
+
+    @property
     def depth(self) -> int:
         with self._changed:
-            return sum(len(lane.jobs) for lane in self._lanes.values())
+            return self._scheduler.depth
 
-    def submit(self, ticket: Ticket, jobs: Jobs, *, first: bool = False) -> None:
+    def submit(self, context: RequestContext, jobs: Jobs, *, first: bool = False) -> None:
         """Queues jobs behind the request's others, or with `first` ahead of them."""
         now = time.monotonic()
         for job in jobs:
             job.queued_at = now
         with self._changed:
-            lane = self._lanes.setdefault(ticket, _Lane(self._turns))
-            lane.jobs = jobs + lane.jobs if first else lane.jobs + jobs
+            self._scheduler.add(context, jobs, first=first)
             self._changed.notify_all()
 
-    def forget(self, ticket: Ticket) -> None:
+    def forget(self, context: RequestContext) -> None:
         """Frees the waiting jobs of a request that has ended."""
         with self._changed:
-            if lane := self._lanes.pop(ticket, None):
-                for job in lane.jobs:
-                    job.abandon()
+            for job in self._scheduler.remove(context):
+                job.abandon()
 
     def close(self) -> None:
         """Returns when every queued job has its answer."""
@@ -93,54 +83,34 @@ class Batcher:
                     self._run_recorded(runner, jobs)
 
     def _await_work(self) -> bool:
+        """False once the batcher is closed and its queue is empty."""
         with self._changed:
-            while self._lanes or not self._closing:
-                delay = self._delay() if self._lanes else None
+            while (has_jobs := bool(self._scheduler.requests)) or not self._closing:
+                delay = self._delay() if has_jobs else None
                 if delay is not None and delay <= 0:
                     return True
                 self._changed.wait(delay)
             return False
 
     def _delay(self) -> float:
-        """How much longer the timer, if there is one, holds the queue back."""
-        if self._closing or not self.policy.max_wait_s or self.depth >= self.policy.full_size:
-            return 0
-        oldest = min(job.queued_at for lane in self._lanes.values() for job in lane.jobs)
-        return oldest + self.policy.max_wait_s - time.monotonic()
+        return 0 if self._closing else self._scheduler.delay(time.monotonic())
 
     def _take_batch(self) -> Jobs:
         with self._changed:
-            self._drop_unwanted()
-            if not self._lanes or self._delay() > 0:  # Another replica was quicker.
+            self._fail_stopped_requests()
+            if self._delay() > 0:  # Another replica took the full batch.
                 return []
-            unanswered = self.depth + sum(not job.future.done() for job in self._running)
-            size = self.policy.fair_size(unanswered, self.replica_count)
-            in_turn = sorted(self._lanes.values(), key=lambda lane: lane.turn)
-            jobs = choose_batch([lane.jobs for lane in in_turn], size, self.policy)
-            self._remove(set(jobs), in_turn[0])
-            jobs = [job for job in jobs if job.future.set_running_or_notify_cancel()]
+            batch = self._scheduler.next_batch(sum(not job.future.done() for job in self._running))
+            jobs = [job for job in batch if job.future.set_running_or_notify_cancel()]
             self._running.update(jobs)
             return jobs
 
-    def _drop_unwanted(self) -> None:
-        for ticket, lane in list(self._lanes.items()):
-            if error := ticket.reason_to_stop():
-                for job in lane.jobs:
+    def _fail_stopped_requests(self) -> None:
+        for context in self._scheduler.requests:
+            if error := context.reason_to_stop():
+                for job in self._scheduler.remove(context):
                     if job.future.set_running_or_notify_cancel():
                         job.future.set_exception(error)
-            lane.jobs = [] if error else [job for job in lane.jobs if job.wanted]
-            if not lane.jobs:
-                del self._lanes[ticket]
-
-    def _remove(self, taken: set[Job[Any, Any]], leader: _Lane) -> None:
-        self._turns += 1
-        # Behind whoever arrives during this batch, too. A lane that only filled places keeps its
-        # turn, or its first job might never lead.
-        leader.turn = self._turns + 1
-        for ticket, lane in list(self._lanes.items()):
-            lane.jobs = [job for job in lane.jobs if job not in taken]
-            if not lane.jobs:
-                del self._lanes[ticket]
 
     def _run_recorded(self, runner: Runner, jobs: Jobs) -> None:
         started = time.monotonic()
@@ -183,5 +153,5 @@ class Batcher:
         with self._changed:
             if max_cost >= self.policy.max_cost:
                 return
-            self.policy = replace(self.policy, max_cost=max_cost)
+            self._scheduler.policy = replace(self.policy, max_cost=max_cost)
         log.warning("A batch ran out of memory; the limit is now %d padded tokens.", max_cost)

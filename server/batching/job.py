@@ -15,7 +15,7 @@ class Job(Generic[Item, Result]):
 
     item: Item
     key: Hashable
-    # In tokens. A batch costs its dearest job times its size, since the others are padded.
+    # In tokens. A batch costs its longest job times its size, since the others are padded.
     cost: int
     future: Future[Result] = field(default_factory=Future)
     queued_at: float = 0
@@ -27,7 +27,7 @@ class Job(Generic[Item, Result]):
 
 
 class Batch(Generic[Item, Result]):
-    """Jobs with one key. `items` ends with copies of the cheapest when the size is padded."""
+    """Jobs with one key. `items` ends with copies of the shortest when the size is padded."""
 
     def __init__(self, jobs: Sequence[Job[Item, Result]], size: int) -> None:
         self._jobs = jobs

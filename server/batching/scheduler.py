@@ -1,10 +1,12 @@
-"""Which jobs go next: a pure function of the queue, with no thread, lock or clock."""
+"""Whose turn it is and which jobs go next. It has no thread, lock or clock."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import dataclass, field
 from typing import Any
 
 from ct2serve.batching.job import Job
+
+Jobs = list[Job[Any, Any]]
 
 # Similar lengths are sought among this many batches' worth of the requests next in turn.
 LOOKAHEAD_BATCHES = 2
@@ -31,22 +33,86 @@ class BatchPolicy:
         return min(self.max_size, -(-unanswered // replicas))
 
 
-def choose_batch(
-    lanes: Sequence[Sequence[Job[Any, Any]]], size: int, policy: BatchPolicy
-) -> list[Job[Any, Any]]:
-    """Picks up to `size` jobs from `lanes`, which hold each request's jobs, in order of turn.
+@dataclass
+class _Waiting:
+    """One request's waiting jobs. The lowest turn goes first."""
 
-    The first job of the first lane always goes, so nothing starves. Then every request gets a
+    turn: int
+    jobs: Jobs = field(default_factory=list)
+
+
+class Scheduler:
+    """One model's queue, in which requests take turns."""
+
+    def __init__(self, policy: BatchPolicy, replicas: int) -> None:
+        self.policy = policy
+        self._replicas = replicas
+        self._waiting: dict[Hashable, _Waiting] = {}
+        self._turns = 0
+
+    @property
+    def requests(self) -> list[Any]:
+        """Those with a waiting job."""
+        return list(self._waiting)
+
+    @property
+    def depth(self) -> int:
+        return sum(len(waiting.jobs) for waiting in self._waiting.values())
+
+    def add(self, request: Hashable, jobs: Jobs, *, first: bool = False) -> None:
+        """Queues jobs behind the request's others, or with `first` ahead of them."""
+        waiting = self._waiting.setdefault(request, _Waiting(self._turns))
+        waiting.jobs = jobs + waiting.jobs if first else waiting.jobs + jobs
+
+    def remove(self, request: Hashable) -> Jobs:
+        return self._waiting.pop(request, _Waiting(0)).jobs
+
+    def delay(self, now: float) -> float:
+        """How much longer `max_wait_s` holds the queue back, in the hope of a fuller batch."""
+        if not self.policy.max_wait_s or self.depth >= self.policy.full_size:
+            return 0
+        queued = (job.queued_at for waiting in self._waiting.values() for job in waiting.jobs)
+        return min(queued, default=now) + self.policy.max_wait_s - now
+
+    def next_batch(self, running: int) -> Jobs:
+        """Takes a batch out of the queue. `running` counts the unanswered jobs in other batches."""
+        self._keep_only(lambda job: job.wanted)
+        in_turn = sorted(self._waiting.values(), key=lambda waiting: waiting.turn)
+        if not in_turn:
+            return []
+        size = self.policy.fair_size(self.depth + running, self._replicas)
+        batch = choose_batch([waiting.jobs for waiting in in_turn], size, self.policy)
+        self._turns += 1
+        # The leader goes behind even those who arrive during this batch. A request that only
+        # filled free places keeps its turn, or its first job might never lead a batch.
+        in_turn[0].turn = self._turns + 1
+        taken = set(batch)
+        self._keep_only(lambda job: job not in taken)
+        return batch
+
+    def _keep_only(self, is_kept: Callable[[Job[Any, Any]], bool]) -> None:
+        for request, waiting in list(self._waiting.items()):
+            waiting.jobs = list(filter(is_kept, waiting.jobs))
+            if not waiting.jobs:
+                del self._waiting[request]
+
+
+def choose_batch(
+    queues: Sequence[Sequence[Job[Any, Any]]], size: int, policy: BatchPolicy
+) -> list[Job[Any, Any]]:
+    """Picks up to `size` jobs from `queues`, which hold each request's jobs, in order of turn.
+
+    The first job of the first queue always goes, so nothing starves. Then every request gets a
     place before any gets a second, and the lengths nearest to that first job's are preferred.
     """
-    anchor = lanes[0][0]
+    anchor = queues[0][0]
 
     def distance(job: Job[Any, Any]) -> float:
         return abs(job.cost - anchor.cost) / max(job.cost, anchor.cost, 1)
 
     matching: list[list[Job[Any, Any]]] = []
-    for lane in lanes:
-        if jobs := [job for job in lane if job.key is anchor.key or job.key == anchor.key]:
+    for queue in queues:
+        if jobs := [job for job in queue if job.key is anchor.key or job.key == anchor.key]:
             matching.append(sorted(jobs, key=distance))
         if len(matching) >= LOOKAHEAD_BATCHES * size:
             break

@@ -1,14 +1,14 @@
 """The `ct2serve` command. Each subcommand is a module here with a click command named `command`."""
 
-import os
 import pkgutil
 from typing import Any
 
 import click
 
 from ct2serve.errors import Ct2serveError
+from ct2serve.hosting.resources.process import prepare_process
 
-_NOT_COMMANDS = {"options"}
+_NOT_COMMANDS = {"options", "output"}
 
 
 class _Commands(click.Group):
@@ -24,10 +24,7 @@ class _Commands(click.Group):
         return command
 
     def invoke(self, ctx: click.Context) -> Any:
-        # Before NumPy and CTranslate2 are imported. The engine has the cores, so NumPy gets no
-        # threads. OpenMP's long default spin is ruinous once another program takes a core.
-        os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-        os.environ.setdefault("GOMP_SPINCOUNT", "1000")
+        prepare_process()
         try:
             return super().invoke(ctx)
         except Ct2serveError as error:

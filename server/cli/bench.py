@@ -8,18 +8,19 @@ import click
 import yaml
 
 from ct2serve.cli.options import config_option
-from ct2serve.config.opennmt import OpenNmtModelConfig
 from ct2serve.errors import ModelUnavailable
-from ct2serve.hosting.cores import CoreBudget
-from ct2serve.hosting.devices import choose_devices
-from ct2serve.loader import FolderLoader
+from ct2serve.hosting.resources.cores import CoreBudget
+from ct2serve.hosting.resources.devices import choose_devices
+from ct2serve.hosting.resources.memory import MemoryBudget
 from ct2serve.logs import set_up_logging
+from ct2serve.opennmt import compatibility
 from ct2serve.service import Service
 from ct2serve.sizing import tuning
 from ct2serve.sizing.needs import find_needs
 from ct2serve.sizing.table import table
 from ct2serve.sizing.trials import MAX_CALLERS, Choice, loaded
 from ct2serve.sizing.workloads import speech_workload, text_workload
+from ct2serve.workflows.loading import FolderLoader
 
 
 @click.command("bench")
@@ -59,10 +60,11 @@ def command(
     """Measure a model on this machine, and print its best settings as YAML."""
     set_up_logging(level=logging.WARNING)
     with Service(config) as service:
-        hosted = service.registry.find(model) if model else next(iter(service.registry))
+        hosted = service.model(model) if model else service.models()[0]
     device, indices = choose_devices(hosted.config.device, hosted.config.device_index)
     loader, cores = FolderLoader(service.config.server.cache_dir), CoreBudget()
-    needs = find_needs(hosted.config, loader, cores, service.registry.host.memory, fetch=True)
+    memory = MemoryBudget(service.config.server.memory_limit)
+    needs = find_needs(hosted.config, loader, cores, memory, fetch=True)
     if needs.problems or not needs.batch_size:
         raise ModelUnavailable(f"Model '{hosted.name}' cannot load: {' '.join(needs.problems)}")
     if needs.kind == "speech":
@@ -86,8 +88,7 @@ def command(
     where = f"{cores.cores} cores" if device == "cpu" else f"{len(indices)} GPU(s)"
     comments = [f"Measured alone on {where}, with {workload.description}.", ""]
     comments += _findings(advice, candidates.compute_types[0], p95)
-    if isinstance(hosted.config, OpenNmtModelConfig):
-        comments.append("In conf.json, max_size is opt.batch_size; the rest: ct2_translator_args.")
+    comments += compatibility(hosted.config).advice_notes
     click.echo("\n".join(f"# {line}".rstrip() for line in comments))
     click.echo(_as_yaml(hosted.name, advice.best), nl=False)
 

@@ -11,10 +11,10 @@ import click
 import yaml
 
 from ct2serve.converters import convert
+from ct2serve.converters.folder.manifest import Manifest
+from ct2serve.converters.folder.options import QUANTIZATIONS, Options
+from ct2serve.converters.folder.staging import CHECKPOINT_SUFFIXES, check_destination
 from ct2serve.converters.huggingface.hub import download, is_hub_name
-from ct2serve.converters.manifest import Manifest
-from ct2serve.converters.options import QUANTIZATIONS, Options
-from ct2serve.converters.staging import CHECKPOINT_SUFFIXES, check_destination
 from ct2serve.errors import ConversionError
 from ct2serve.hosting.store.cache import Cache
 

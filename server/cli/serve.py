@@ -16,14 +16,14 @@ from typing import NoReturn
 import click
 
 from ct2serve.api.access import configured_keys, needs_key
-from ct2serve.app import create_app
+from ct2serve.api.app import create_app
 from ct2serve.cli.options import config_option
 from ct2serve.config.schema import ServerConfig
 from ct2serve.errors import Ct2serveError
 from ct2serve.languages import closest
-from ct2serve.listener import Listener, bind
 from ct2serve.logs import set_up_logging
 from ct2serve.service import Service
+from ct2serve.transport.waitress.listener import Listener, bind
 
 log = logging.getLogger(__name__)
 
@@ -59,10 +59,9 @@ def command(config: str | None, model_config: str | None, debug: bool, **flags: 
     for number in filter(None, (signal.SIGINT, signal.SIGTERM, SIGHUP)):
         signal.signal(number, lambda number, frame: events.put(number))
     listener = Listener(create_app(service), sock, settings)
-    service.registry.start()
+    service.start()
     listener.start()
-    cores = service.registry.host.cores.cores
-    log.info("Listening on %s with %s; %d usable cores.", url, service.config_file, cores)
+    log.info("Listening on %s with %s; %d usable cores.", url, service.config_file, service.cores)
     threading.Thread(target=_announce, args=(service, url, events), daemon=True).start()
 
     while (event := _next_event(events)) == SIGHUP:
@@ -115,9 +114,9 @@ def _reload(service: Service) -> None:
 
 
 def _announce(service: Service, url: str, events: Events) -> None:
-    service.registry.wait_until_started()
+    service.wait_until_started()
     try:
-        service.registry.require_servable()
+        service.require_servable()
     except Ct2serveError as error:
         events.put(error)
         return
@@ -129,11 +128,11 @@ def _announce(service: Service, url: str, events: Events) -> None:
 
 def _example(service: Service, url: str) -> str:
     key = ' -H "Authorization: Bearer $KEY"' if needs_key(service.config.server) else ""
-    for model in service.registry.of_kind("translation"):
+    for model in service.models("translation"):
         if model.error:
             continue
         body = {"text": "The house is wonderful.", "model": model.name}
-        if languages := model.description.languages:
+        if languages := model.languages:
             source = closest("en", languages) or next(iter(languages))
             body |= {"source": source, "target": next(iter(languages[source]), source)}
         return f"curl {url}/v1/translate{key} -d {shlex.quote(json.dumps(body))}"

@@ -17,17 +17,18 @@ from typing import Any, get_args
 import click
 from tqdm import tqdm
 
-from ct2serve.batching.ticket import Ticket
+from ct2serve.batching.context import RequestContext
 from ct2serve.cli.options import config_option
+from ct2serve.cli.output import OutputError, atomic_output
 from ct2serve.config.validation import parse_request
 from ct2serve.errors import Ct2serveError, InvalidRequest
 from ct2serve.languages import normalize
 from ct2serve.logs import set_up_logging
 from ct2serve.service import Service
-from ct2serve.speech.formats import TIMESTAMPS_FOR, Format, render
-from ct2serve.speech.options import Encoding, SpeechOptions, Task
-from ct2serve.speech.transcript import Transcript
-from ct2serve.subtitling import transcribe_into
+from ct2serve.speech.audio.options import Encoding
+from ct2serve.speech.model.options import SpeechOptions, Task
+from ct2serve.speech.output.formats import TIMESTAMPS_FOR, Format, render
+from ct2serve.speech.output.transcript import Transcript
 
 # Which of a folder's files to take. A file that is named is always tried, and known by content.
 _MEDIA_SUFFIXES = (
@@ -174,7 +175,7 @@ class _Run:
 
     def all(self, files: list[_File]) -> int:
         """The number of files that failed. A fault of the model or the options ends the run."""
-        from ct2serve.speech.audio import Recording
+        from ct2serve.speech.audio.recording import Recording
 
         seconds = sum(Recording(file.source, self._options).estimate_seconds() for file in files)
         layout = "{percentage:3.0f}%|{bar}| {n:.0f} s of audio [{elapsed}<{remaining}]"
@@ -191,9 +192,9 @@ class _Run:
         try:
             transcript = Transcript.join(self._parts(file))
             self._write(render(transcript, self._format).encode(), file.target)
-        except (Ct2serveError, OSError) as error:
+        except (Ct2serveError, OSError, OutputError) as error:
             about_file = isinstance(error, InvalidRequest) and error.param == "file"
-            if not about_file and not isinstance(error, OSError):
+            if not about_file and isinstance(error, Ct2serveError):
                 raise
             _say(f"{file.name}: {error}")
             return False
@@ -202,10 +203,11 @@ class _Run:
         return True
 
     def _parts(self, file: _File) -> Iterator[Transcript]:
-        ticket = Ticket(admission_timeout_s=math.inf, caller_left=self._stopped.is_set)
+        context = RequestContext(admission_timeout_s=math.inf, caller_left=self._stopped.is_set)
         reached = 0.0
-        registry = self._service.registry
-        for part in transcribe_into(registry, file.source, self._options, self._language, ticket):
+        for part in self._service.transcribe_parts(
+            file.source, self._options, self._language, context
+        ):
             self._progress.update(max(0.0, part.duration - reached))
             reached = max(reached, part.duration)
             yield part
@@ -213,10 +215,8 @@ class _Run:
     def _write(self, content: bytes, target: Path | None) -> None:
         if target is None:
             self._progress.clear()
-            click.echo(content, nl=False)
-            return
-        target.parent.mkdir(parents=True, exist_ok=True)
-        # Whole or not at all, since the next run takes a transcript that exists as done.
-        partial = target.with_name(f".{target.name}.partial")
-        partial.write_bytes(content)
-        partial.replace(target)
+        else:
+            target.parent.mkdir(parents=True, exist_ok=True)
+        # The plan has skipped the transcripts that must not be replaced.
+        with atomic_output(target, force=True) as out:
+            out.write(content)

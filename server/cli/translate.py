@@ -4,10 +4,8 @@ import codecs
 import logging
 import os
 import re
-import secrets
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
 from io import BufferedReader
 from pathlib import Path
 from typing import IO, Any
@@ -15,16 +13,15 @@ from typing import IO, Any
 import click
 from tqdm import tqdm
 
-from ct2serve.batching.ticket import Ticket
 from ct2serve.cli.options import config_option
+from ct2serve.cli.output import atomic_output
 from ct2serve.config.validation import parse_request
 from ct2serve.errors import TooLarge
 from ct2serve.logs import set_up_logging
 from ct2serve.service import Service
-from ct2serve.text import pipeline
 from ct2serve.text.formats import FORMATS, plain
+from ct2serve.text.markup.protection import FENCED_CODE
 from ct2serve.text.pipeline import TextOptions
-from ct2serve.text.protection import FENCED_CODE
 
 _BLOCK_BYTES = 2**15
 # How long an open block of code is waited for.
@@ -69,49 +66,23 @@ def command(
     glossary = dict(term.split("=", 1) for term in terms)
     options = parse_request(TextOptions, fields | {"glossary": glossary})
     extension = f".{kind}" if kind else Path(str(getattr(file, "name", ""))).suffix.lower()
-    with _opened(output, force) as out, Service(config) as service:
+    with atomic_output(output, force=force) as out, Service(config) as service:
         if extension == ".docx" and out.isatty():
             raise click.UsageError("A Word document cannot be shown here; name a file with -o.")
         if extension in FORMATS and extension != ".txt":
-            out.write(_translate_file(service, f"file{extension}", file.read(), options))
+            out.write(_translate_file(service, f"file{extension}", file, options))
         else:
             _translate_stream(service, file, out, options)
 
 
-@contextmanager
-def _opened(path: Path | None, force: bool) -> Iterator[IO[bytes]]:
-    """The file appears only when it is complete."""
-    if path is None:
-        yield sys.stdout.buffer
-        return
-    _check_replaceable(path, force)
-    partial = path.with_name(f"{path.name}.{secrets.token_hex(4)}.part")
-    try:
-        with partial.open("xb") as out:
-            yield out
-        _check_replaceable(path, force)  # Another program may have made it meanwhile.
-        partial.replace(path)
-    except OSError as error:
-        raise click.ClickException(f"Cannot write {path}: {error.strerror}.") from None
-    finally:
-        partial.unlink(missing_ok=True)
-
-
-def _check_replaceable(path: Path, force: bool) -> None:
-    if path.exists() and not path.is_file():
-        raise click.ClickException(f"{path} is no ordinary file; redirect the output instead.")
-    if path.exists() and not force:
-        raise click.ClickException(f"{path} exists; --force replaces it.")
-
-
-def _translate_file(service: Service, name: str, data: bytes, options: TextOptions) -> bytes:
+def _translate_file(service: Service, name: str, file: IO[bytes], options: TextOptions) -> bytes:
     with tqdm(unit=" sentences", disable=None, leave=False) as bar:
 
         def show(done: int, total: int) -> None:
             bar.total = total
             bar.update(done - bar.n)
 
-        result = pipeline.translate_file(service.registry, name, data, options, Ticket(), show)
+        result = service.translate_document(name, file, options, progress=show)
     for warning in result.warnings:
         click.echo(warning, err=True)
     return result.text
@@ -131,11 +102,11 @@ def _translate_stream(
                 out.write(codecs.BOM_UTF8)
                 text = text[1:]
             if line == 1 and is_file:  # A file has one language, which a short line would not show.
-                source = pipeline.source_of(service.registry, text, options, Ticket())
+                source = service.source_language(text, options)
                 options = options.updated(source=source)
             texts = [text] if options.join_lines else _LINE.findall(text)
             bare = [text.rstrip("\r\n") for text in texts]
-            results = pipeline.translate(service.registry, bare, options, Ticket())
+            results = service.translate_texts(bare, options)
             for result, text, without_end in zip(results, texts, bare, strict=True):
                 out.write((result.text + text[len(without_end) :]).encode())
                 for warning in result.warnings:

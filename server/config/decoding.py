@@ -6,7 +6,10 @@ from pydantic import Field, model_validator
 
 from ct2serve.config.validation import OneOrMany, Settings
 
+# The engine has no limit of its own.
 MAX_BEAM_SIZE = 32
+# What a request may ask of Whisper, whose batches are not made smaller for a wider beam.
+MAX_SPEECH_BEAM_SIZE = 10
 MAX_DECODING_LENGTH = 2048
 
 

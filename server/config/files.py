@@ -1,12 +1,11 @@
-"""Finds a configuration file and reads it, whichever of the two kinds it is."""
+"""Finds a configuration file, and reads it within limits."""
 
 import re
+from collections.abc import Callable
 from pathlib import Path
 
 import ct2serve.conf
-from ct2serve.config.opennmt import read_conf_json
 from ct2serve.config.schema import Config
-from ct2serve.config.yaml_file import read_yaml
 from ct2serve.errors import ConfigError, suggest
 
 PACKAGED = Path(ct2serve.conf.__file__).parent
@@ -31,7 +30,7 @@ def find_config(name: str | Path | None) -> Path:
     )
 
 
-def read_config(path: Path) -> Config:
+def read_file(path: Path, parse: Callable[[Path, bytes], Config]) -> Config:
     try:
         with path.open("rb") as file:
             content = file.read(MAX_FILE_BYTES + 1)
@@ -39,8 +38,7 @@ def read_config(path: Path) -> Config:
         raise ConfigError(f"{path}: {error.strerror}") from None
     if len(content) > MAX_FILE_BYTES:
         raise ConfigError(f"{path}: too large for a configuration (over 4 MiB).")
-    read = read_conf_json if path.suffix.lower() == ".json" else read_yaml
     try:
-        return read(path, content)
+        return parse(path, content)
     except RecursionError:
         raise ConfigError(f"{path}: nested too deeply.") from None

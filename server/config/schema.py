@@ -21,6 +21,7 @@ from pydantic import (
 from ct2serve.config.decoding import Decoding
 from ct2serve.config.ray import RayConfig
 from ct2serve.config.validation import AnyCase, OneOrMany, Settings, Word
+from ct2serve.converters.folder.manifest import TokenizerSpec
 
 MAX_SECONDS = 365 * 24 * 3600
 MAX_TERMS = 20_000
@@ -69,6 +70,12 @@ Size = Annotated[ByteSize, BeforeValidator(_check_size), Field(gt=0)]
 ThreadCount = Annotated[int, Field(ge=1, le=1024)]
 BatchSize = Annotated[int, Field(ge=1, le=4096)]
 Device = Annotated[Literal["cpu", "cuda", "auto"], AnyCase]
+# A YAML library may have read a bare `off` as false.
+Checks = Annotated[
+    Literal["retry", "warn", "off"],
+    AnyCase,
+    BeforeValidator(lambda value: "off" if value is False else value),
+]
 ComputeType = Annotated[
     Literal[
         "default",
@@ -86,11 +93,15 @@ ComputeType = Annotated[
 ]
 
 
-class TokenizerConfig(Settings):
+class TokenizerConfig(Settings, TokenizerSpec):
+    """A manifest's tokenizer entry, as people write it: paths start beside the configuration."""
+
     type: Annotated[Literal["sentencepiece", "pyonmttok", "space"], AnyCase]
-    model: FilePath | None = None
-    mode: str | None = None
-    params: dict[str, Any] = Field(default_factory=dict)
+
+    @field_validator("model", mode="before")
+    @classmethod
+    def _find_model(cls, path: Any, info: ValidationInfo) -> Any:
+        return str(_beside_the_file(Path(path), info)) if isinstance(path, str | Path) else path
 
     @field_validator("params")
     @classmethod
@@ -164,6 +175,7 @@ class ModelConfig(Settings):
     tokenizer: Tokenizers | None = None
     decoding: Decoding = Decoding()
     batching: BatchingConfig = BatchingConfig()
+    checks: Checks = "retry"
     cache_size: int = Field(0, ge=0, le=10_000_000)
     # A term's translation, or a target language's terms.
     glossary: dict[str, str | dict[str, str]] = Field(default_factory=dict)

@@ -6,9 +6,9 @@ from typing import Protocol
 from ct2serve.batching.job import Runner
 from ct2serve.batching.scheduler import BatchPolicy
 from ct2serve.config.schema import ModelConfig
-from ct2serve.converters.manifest import Kind
-from ct2serve.hosting.cores import Width
-from ct2serve.hosting.devices import Placement
+from ct2serve.converters.folder.manifest import Kind
+from ct2serve.hosting.resources.cores import Width
+from ct2serve.hosting.resources.devices import Placement
 
 
 @dataclass(frozen=True)

@@ -6,9 +6,9 @@ from collections.abc import Callable, Iterator, Mapping
 from itertools import count
 
 from ct2serve.config.schema import ModelConfig
-from ct2serve.converters.manifest import Kind
+from ct2serve.converters.folder.manifest import Kind
 from ct2serve.errors import InvalidRequest, ModelUnavailable, NotFound, suggest
-from ct2serve.hosting.hosted import Host, HostedModel, State
+from ct2serve.hosting.lifecycle import Host, HostedModel, State
 
 MAX_CLONES = 64
 
@@ -29,6 +29,11 @@ class Registry:
 
     def of_kind(self, kind: Kind) -> list[HostedModel]:
         return [model for model in self if model.description.kind == kind]
+
+    def default_speech_model(self) -> HostedModel:
+        if models := self.of_kind("speech"):
+            return models[0]
+        raise NotFound("No speech model is configured.", param="model")
 
     def find(self, name: str | int) -> HostedModel:
         """By name or alias in any letter case, or else by id."""

@@ -10,10 +10,10 @@ from ct2serve.batching.batcher import Batcher
 from ct2serve.batching.scheduler import BatchPolicy
 from ct2serve.batching.statistics import Statistics
 from ct2serve.config.schema import BatchingConfig, ModelConfig
-from ct2serve.hosting.cores import CoreBudget, Width
-from ct2serve.hosting.devices import Placement, choose_devices, load_cublas, packs_weights
 from ct2serve.hosting.interfaces import Engine, Model
-from ct2serve.hosting.weights import fresh_pages, return_freed_memory
+from ct2serve.hosting.resources.cores import CoreBudget, Width
+from ct2serve.hosting.resources.devices import Placement, choose_devices, load_cublas, packs_weights
+from ct2serve.hosting.resources.process import fresh_pages, return_freed_memory
 
 Outcome = TypeVar("Outcome")
 

@@ -9,10 +9,10 @@ from contextlib import contextmanager
 from itertools import islice
 from typing import Any, Generic, TypeVar
 
+from ct2serve.batching.context import POLL_S, RequestContext
 from ct2serve.batching.job import Job, Result
-from ct2serve.batching.ticket import POLL_S, Ticket
 from ct2serve.errors import DeadlineExceeded, InvalidRequest
-from ct2serve.hosting.hosted import HostedModel
+from ct2serve.hosting.lifecycle import HostedModel
 
 Opened = TypeVar("Opened")
 
@@ -23,12 +23,12 @@ BUFFER_FACTOR = 4
 
 
 class Session(Generic[Opened]):
-    """Holds the request's place, and pins one version of the model, tokenizer included."""
+    """Counts against the model's limit, and pins one version of it, tokenizer included."""
 
-    def __init__(self, hosted: HostedModel, model: Opened, ticket: Ticket) -> None:
+    def __init__(self, hosted: HostedModel, model: Opened, context: RequestContext) -> None:
         self.hosted = hosted
         self.model = model
-        self.ticket = ticket
+        self.context = context
 
     def map(
         self,
@@ -66,35 +66,35 @@ class Session(Generic[Opened]):
         room = min(in_flight - unanswered, BUFFER_FACTOR * in_flight - len(pending))
         while room > 0 and (jobs := list(islice(remaining, min(room, batch_size)))):
             pending.extend(jobs)
-            self.hosted.submit(self.ticket, jobs, first=first)
+            self.hosted.submit(self.context, jobs, first=first)
             room -= len(jobs)
 
     def _await(self, job: Job[Any, Any]) -> None:
         since = time.monotonic()
         while not wait([job.future], POLL_S).done:
-            self.ticket.check()
-            if time.monotonic() - since > self.ticket.queue_timeout_s and job.future.cancel():
+            self.context.check()
+            if time.monotonic() - since > self.context.queue_timeout_s and job.future.cancel():
                 raise DeadlineExceeded(
                     f"Model '{self.hosted.name}' was too busy to start the work within "
-                    f"{self.ticket.queue_timeout_s:g} s."
+                    f"{self.context.queue_timeout_s:g} s."
                 )
 
 
 @contextmanager
 def open_session(
-    hosted: HostedModel, kind: type[Opened], ticket: Ticket
+    hosted: HostedModel, kind: type[Opened], context: RequestContext
 ) -> Iterator[Session[Opened]]:
     """Admits a request, once, or refuses it with Overloaded."""
-    hosted.admit(ticket)
+    hosted.admit(context)
     started, succeeded = time.monotonic(), False
     try:
-        model = hosted.open(ticket)
+        model = hosted.open(context)
         if not isinstance(model, kind):
             raise InvalidRequest(
                 f"'{hosted.name}' is a {hosted.description.kind} model.", param="model"
             )
-        yield Session(hosted, model, ticket)
+        yield Session(hosted, model, context)
         succeeded = True
     finally:
-        hosted.leave(ticket)
+        hosted.release(context)
         hosted.statistics.record_request(time.monotonic() - started, succeeded=succeeded)

@@ -5,21 +5,20 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from ct2serve.config.opennmt import OpenNmtModelConfig
 from ct2serve.config.schema import ModelConfig
 from ct2serve.converters import source_files
+from ct2serve.converters.folder.manifest import Kind
 from ct2serve.converters.huggingface.hub import is_hub_name
-from ct2serve.converters.manifest import Kind, TokenizerSpec
-from ct2serve.errors import ConfigError, Ct2serveError, ModelUnavailable, one_line
-from ct2serve.hosting.cores import CoreBudget, Width
-from ct2serve.hosting.devices import CUBLAS_CURE, Placement, gpu_count, load_cublas
-from ct2serve.hosting.footprint import Footprint
-from ct2serve.hosting.memory import MemoryBudget
+from ct2serve.errors import Ct2serveError, ModelUnavailable, one_line
 from ct2serve.hosting.replicas import place, place_on_gpus, policy_for
-from ct2serve.loader import FolderLoader
-from ct2serve.text.engine import width_for
-from ct2serve.text.opennmt_hooks import Hooks
-from ct2serve.text.tokenizers import SpaceTokenizer, open_tokenizer
+from ct2serve.hosting.resources.cores import CoreBudget, Width
+from ct2serve.hosting.resources.devices import CUBLAS_CURE, Placement, gpu_count, load_cublas
+from ct2serve.hosting.resources.footprint import Footprint
+from ct2serve.hosting.resources.memory import MemoryBudget
+from ct2serve.opennmt import compatibility
+from ct2serve.text.model.engine import width_for
+from ct2serve.text.model.tokenizers import open_tokenizer
+from ct2serve.workflows.loading import FolderLoader
 
 
 @dataclass
@@ -90,8 +89,7 @@ def find_needs(
 
 def _find_folder(needs: Needs, loader: FolderLoader, fetch: bool) -> Path | None:
     config = needs.config
-    if isinstance(config, OpenNmtModelConfig) and config.refusal:
-        raise ConfigError(config.refusal)
+    compatibility(config).require_servable()
     if folder := loader.locate(config):
         return folder
     # A name that is none is refused before any download.
@@ -109,10 +107,9 @@ def _try_own_parts(needs: Needs) -> None:
     config = needs.config
     for _, side in config.tokenizer or ():
         with needs.step():
-            open_tokenizer(TokenizerSpec(**side.model_dump(mode="json")), Path())
-    if isinstance(config, OpenNmtModelConfig):
-        with needs.step():
-            Hooks(config, SpaceTokenizer(), SpaceTokenizer())
+            open_tokenizer(side, Path())
+    with needs.step():
+        compatibility(config).try_hooks()
 
 
 def _place(needs: Needs, cores: CoreBudget, width: Width) -> list[Placement]:

@@ -10,14 +10,14 @@ from pathlib import Path
 
 import psutil
 
-from ct2serve.config.files import find_config, read_config
+from ct2serve.config.files import find_config
 from ct2serve.config.schema import ServerConfig
 from ct2serve.errors import ConfigError
-from ct2serve.hosting.cores import CoreBudget
-from ct2serve.hosting.footprint import Footprint
-from ct2serve.hosting.memory import LOAD_MARGIN, MemoryBudget
-from ct2serve.loader import FolderLoader
+from ct2serve.hosting.resources.cores import CoreBudget
+from ct2serve.hosting.resources.footprint import Footprint
+from ct2serve.hosting.resources.memory import MemoryBudget, check_fit, room_to_load
 from ct2serve.sizing.needs import Needs, find_needs
+from ct2serve.workflows.loading import FolderLoader, read_config
 
 MIB = 2**20
 # Once per process, whichever the models are. benchmarks/sizing.py shows if they have drifted.
@@ -110,21 +110,24 @@ def _add_up_ram(found: Survey, settings: ServerConfig) -> None:
     at_start = [needs for needs in models if needs.config.load == "startup"]
     base = _process_bytes(at_start)
     # They load in turn, and each pushes out the earliest until it has room.
-    staying: list[Footprint] = []
+    loaded: list[Footprint] = []
     for _, footprint in _sized(at_start):
-        while staying and base + _room_to_load(footprint, staying) > limit:
-            staying.pop(0)
-        staying.append(footprint)
-    if len(staying) < len(_sized(at_start)):
+        while loaded and (
+            base + sum(one.ram_bytes for one in loaded) + room_to_load(footprint, loaded, limit)
+            > limit
+        ):
+            loaded.pop(0)
+        loaded.append(footprint)
+    if len(loaded) < len(_sized(at_start)):
         found.notes.append(
-            f"About {len(staying)} of the start-up models fit in server.memory_limit at once. "
+            f"About {len(loaded)} of the start-up models fit in server.memory_limit at once. "
             "The others load again when they are needed."
         )
-    found.ram_bytes = base + sum(footprint.ram_bytes for footprint in staying)
+    found.ram_bytes = base + sum(footprint.ram_bytes for footprint in loaded)
 
     first_requests = sum(_FIRST_REQUEST_BYTES[kind] for kind in {needs.kind for needs in models})
     all_busy = sum(most_ram(footprint) for _, footprint in _sized(models))
-    loading_alone = [_try_alone(needs, footprint, limit) for needs, footprint in _sized(models)]
+    loading_alone = [_try_alone(needs, footprint, settings) for needs, footprint in _sized(models)]
     peak = min(_process_bytes(models) + first_requests + all_busy, limit)
     found.peak_ram_bytes = int(max(peak, found.ram_bytes, *loading_alone))
     if found.peak_ram_bytes > (installed := psutil.virtual_memory().total):
@@ -134,26 +137,12 @@ def _add_up_ram(found: Survey, settings: ServerConfig) -> None:
         )
 
 
-def _room_to_load(wanted: Footprint, loaded: list[Footprint]) -> float:
-    """As in MemoryBudget, where all models share one reserve for their batches."""
-    reserve = max(footprint.busy_bytes for footprint in loaded)
-    own = max(reserve + LOAD_MARGIN * wanted.load_peak_bytes, wanted.ram_bytes + wanted.busy_bytes)
-    return own + sum(footprint.ram_bytes for footprint in loaded)
-
-
-def _try_alone(needs: Needs, footprint: Footprint, limit: float) -> int:
+def _try_alone(needs: Needs, footprint: Footprint, settings: ServerConfig) -> int:
     """The process's size while it loads this model and holds no other."""
     base = _process_bytes([needs])
-    if base + footprint.ram_bytes > limit:
-        needs.problems.append(
-            f"Even alone it takes the process to {size(base + footprint.ram_bytes)}, and "
-            f"server.memory_limit is {size(limit)}."
-        )
-    elif base + footprint.load_peak_bytes > limit:
-        needs.notes.append(
-            "Loading passes server.memory_limit for a moment, as the file is read whole before it "
-            "is quantized. `ct2serve convert --quantization` avoids that."
-        )
+    limits = settings.memory_limit or math.inf, settings.gpu_memory_limit or math.inf
+    with needs.step():
+        needs.notes += filter(None, [check_fit(footprint, base, *limits)])
     return base + footprint.load_peak_bytes
 
 
@@ -162,11 +151,6 @@ def _add_up_gpus(found: Survey, settings: ServerConfig) -> None:
     used: Counter[int] = Counter()
     for needs, footprint in _sized(found.models.values()):
         used.update(dict.fromkeys(needs.gpus, footprint.gpu_bytes))
-        if limit and footprint.gpu_bytes > limit:
-            needs.problems.append(
-                f"It takes {size(footprint.gpu_bytes)} of a GPU, and server.gpu_memory_limit is "
-                f"{size(limit)}."
-            )
     found.gpu_bytes = {
         index: _CUDA_GPU_BYTES + min(total, limit or total) for index, total in sorted(used.items())
     }

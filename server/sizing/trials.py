@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 
-from ct2serve.batching.ticket import Ticket
+from ct2serve.batching.context import RequestContext
 from ct2serve.config.schema import Config
 from ct2serve.errors import DeadlineExceeded
 from ct2serve.service import Service
@@ -75,7 +75,7 @@ def loaded(config: Config, name: str, workload: Workload, choice: Choice) -> Ite
     }
     alone = config.model_copy(update={"models": {name: model.model_copy(update=changes)}})
     with Service(alone) as service:
-        service.registry.find(name).load()
+        service.load_model(name)
         yield lambda load: _drive(service, workload, load)
 
 
@@ -86,9 +86,9 @@ def _drive(service: Service, workload: Workload, load: Load) -> Run:
     def caller() -> None:
         for number in numbers:
             sample, sent = workload.samples[number % len(workload.samples)], time.monotonic()
-            ticket = Ticket(load.timeout_s, caller_left=lambda: stopped, issued_at=started)
+            context = RequestContext(load.timeout_s, caller_left=lambda: stopped, issued_at=started)
             try:
-                run.outputs[number] = workload.answer(service.registry, sample, ticket)
+                run.outputs[number] = workload.answer(service, sample, context)
             except DeadlineExceeded:
                 run.waits_s.append(math.inf)
                 return

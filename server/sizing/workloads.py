@@ -6,10 +6,10 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
-from ct2serve.batching.ticket import Ticket
+from ct2serve.batching.context import RequestContext
 from ct2serve.errors import InvalidRequest
-from ct2serve.hosting.registry import Registry
 from ct2serve.languages import closest
+from ct2serve.service import Service
 from ct2serve.text import pipeline
 from ct2serve.text.formats.plain import MAX_FILE_BYTES, decoded
 
@@ -26,7 +26,7 @@ class Workload:
     """Each sample is one request."""
 
     samples: Sequence[Any]
-    answer: Callable[[Registry, Any, Ticket], str]
+    answer: Callable[[Service, Any, RequestContext], str]
     description: str
     batch_sizes: tuple[int, ...]
     default_p95_s: float
@@ -48,8 +48,8 @@ def text_workload(
     options = pipeline.TextOptions(model=name, source=source, target=target)
     lines = _read(files or [BUILT_IN / "sentences.txt"], _lines, MAX_LINES)
 
-    def answer(registry: Registry, line: str, ticket: Ticket) -> str:
-        (translation,) = pipeline.translate(registry, [line], options, ticket)
+    def answer(service: Service, line: str, context: RequestContext) -> str:
+        (translation,) = service.translate_texts([line], options, context)
         return translation.text
 
     words = sum(len(line.split()) for line in lines) / len(lines)
@@ -60,16 +60,15 @@ def text_workload(
 
 
 def speech_workload(name: str, files: Sequence[Path], language: str | None) -> Workload:
-    from ct2serve.speech.audio import SAMPLE_RATE
-    from ct2serve.speech.options import SpeechOptions
-    from ct2serve.speech.pipeline import transcribe
-    from ct2serve.speech.transcript import Transcript
+    from ct2serve.speech.audio.recording import SAMPLE_RATE
+    from ct2serve.speech.model.options import SpeechOptions
+    from ct2serve.speech.output.transcript import Transcript
 
     clips = _read(files or sorted(BUILT_IN.glob("*.opus")), _clips, MAX_CLIPS)
     options = SpeechOptions(model=name, language=language, sample_rate=SAMPLE_RATE)
 
-    def answer(registry: Registry, clip: Any, ticket: Ticket) -> str:
-        return Transcript.join(transcribe(registry, clip, options, ticket)).text
+    def answer(service: Service, clip: Any, context: RequestContext) -> str:
+        return Transcript.join(service.transcribe_parts(clip, options, context=context)).text
 
     seconds = sum(map(len, clips)) / len(clips) / SAMPLE_RATE
     origin = "of your clips" if files else "built-in English clips"
@@ -99,8 +98,8 @@ def _clips(path: Path) -> Iterator[Any]:
     """A long recording counts as several requests, so that some end within the time."""
     import numpy as np
 
-    from ct2serve.speech.audio import SAMPLE_RATE, Recording, mix_down
-    from ct2serve.speech.options import SpeechOptions
+    from ct2serve.speech.audio.recording import SAMPLE_RATE, Recording, mix_down
+    from ct2serve.speech.model.options import SpeechOptions
 
     held, full = np.zeros(0, np.float32), CLIP_SECONDS * SAMPLE_RATE
     for block in Recording(path, SpeechOptions()).blocks():

@@ -1,1 +1,1 @@
-"""Audio in, segments out. `options`, `transcript`, `cues` and `formats` import nothing heavy."""
+"""Audio in, transcripts out. Only `pipeline` and the model need the audio libraries."""

@@ -6,23 +6,24 @@ from dataclasses import replace
 
 import numpy as np
 
+from ct2serve.batching.context import RequestContext
 from ct2serve.batching.job import Job
-from ct2serve.batching.ticket import Ticket
-from ct2serve.errors import InvalidRequest, NotFound
-from ct2serve.hosting.hosted import HostedModel
+from ct2serve.errors import InvalidRequest
 from ct2serve.hosting.registry import Registry
 from ct2serve.hosting.session import Session, open_session
-from ct2serve.speech import doubts, short_clips
-from ct2serve.speech.audio import Recording, Samples, mix_down
-from ct2serve.speech.engine import BatchKey, Clip, Decoded
-from ct2serve.speech.features import FULL_POSITIONS, log_mel
-from ct2serve.speech.formats import clock
-from ct2serve.speech.model import SpeechModel
-from ct2serve.speech.options import Audio, SpeechOptions
-from ct2serve.speech.segments import build_segments, unread_from
-from ct2serve.speech.transcript import Segment, Transcript
-from ct2serve.speech.vocabulary import MAX_PROMPT_TOKENS
-from ct2serve.speech.voice import Cutter, VoiceDetector, Window
+from ct2serve.speech.audio.clock import clock
+from ct2serve.speech.audio.options import Audio
+from ct2serve.speech.audio.recording import Recording, Samples, mix_down
+from ct2serve.speech.audio.voice import Cutter, VoiceDetector, Window
+from ct2serve.speech.model import short_clips
+from ct2serve.speech.model.engine import BatchKey, Clip, Decoded
+from ct2serve.speech.model.features import FULL_POSITIONS, log_mel
+from ct2serve.speech.model.model import SpeechModel
+from ct2serve.speech.model.options import SpeechOptions
+from ct2serve.speech.model.vocabulary import MAX_PROMPT_TOKENS
+from ct2serve.speech.output.segments import build_segments, unread_from
+from ct2serve.speech.output.transcript import Segment, Transcript
+from ct2serve.speech.quality import checks
 
 _RETRY_TEMPERATURES = (0.2, 0.5, 0.8)
 # Any lower, and dividing by it could overflow half precision.
@@ -35,21 +36,15 @@ WindowJob = Job[Clip, Decoded]
 
 
 def transcribe(
-    registry: Registry, audio: Audio, options: SpeechOptions, ticket: Ticket
+    registry: Registry, audio: Audio, options: SpeechOptions, context: RequestContext
 ) -> Generator[Transcript, None, None]:
     """A part for each window, in order, then one with the whole duration and the warnings.
 
     Nothing happens, not even admission, until the first part is asked for.
     """
-    hosted = registry.find(options.model) if options.model else default_model(registry)
-    with open_session(hosted, SpeechModel, ticket) as session:
+    hosted = registry.find(options.model) if options.model else registry.default_speech_model()
+    with open_session(hosted, SpeechModel, context) as session:
         yield from _Transcription(session, audio, options).parts()
-
-
-def default_model(registry: Registry) -> HostedModel:
-    if models := registry.of_kind("speech"):
-        return models[0]
-    raise NotFound("No speech model is configured.", param="model")
 
 
 class _Transcription:
@@ -58,6 +53,7 @@ class _Transcription:
         self._model = model = session.model
         self._options = options
         self._vocabulary = vocabulary = model.vocabulary
+        self._retries = model.config.checks == "retry"
         self._count = session.hosted.statistics.count
         self._short_clips = model.uses_short_clips(session.hosted.device)
         self._align = options.timestamps == "word" or options.logprobs
@@ -71,7 +67,7 @@ class _Transcription:
         self._candidates = list(dict.fromkeys(map(vocabulary.language, named)))
         self._evidence: dict[str, float] = {}
         self._warnings: list[str] = []
-        self._troubles: dict[str, list[float]] = {}
+        self._problems: dict[str, list[float]] = {}
         if options.task == "translate" and model.has_cut_decoder:
             self._warnings.append("This model was not trained to translate, and may not do so.")
         prompt = vocabulary.encode_prompt(options.prompt)
@@ -92,8 +88,8 @@ class _Transcription:
             yield self._part(segments, window.start + window.seconds)
         warnings = [*self._warnings, *self._recording.warnings]
         warnings += [
-            f"{trouble} in {len(times)} place(s), the first at {clock(times[0])}."
-            for trouble, times in self._troubles.items()
+            f"{problem} in {len(times)} place(s), the first at {clock(times[0])}."
+            for problem, times in self._problems.items()
         ]
         if not heard:
             warnings.append("No speech was found.")
@@ -137,7 +133,7 @@ class _Transcription:
         return self._candidates or self._vocabulary.languages
 
     def _weigh_language(self, window: Window, decoded: Decoded) -> None:
-        if doubts.is_not_speech(decoded):
+        if checks.is_not_speech(decoded):
             return
         language = decoded.language
         weight = window.speech_after(0) * decoded.language_probability
@@ -148,7 +144,7 @@ class _Transcription:
     def _windows(self) -> Iterator[tuple[int | None, Window]]:
         cutters: dict[int | None, Cutter] = {}
         for block in self._recording.blocks():
-            self._session.ticket.check()
+            self._session.context.check()
             for channel, samples in self._channels(block, len(cutters)):
                 if channel not in cutters:
                     lead_in = self._recording.samples - len(block)
@@ -188,16 +184,16 @@ class _Transcription:
                 self._count("short_clip_fallback")
                 key = replace(key, short_positions=None)
                 decoded = self._run(_window_job(job.item, key))
-        if not key.temperature and doubts.went_wrong(decoded):
+        if self._retries and not key.temperature and checks.went_wrong(decoded):
             decoded = self._retry_warmer(job.item, key, decoded)
-        if doubts.is_not_speech(decoded):
+        if checks.is_not_speech(decoded):
             self._note("Sound that the model did not take for speech was left out", window)
             return
-        loops = doubts.loops(decoded)
+        loops = checks.loops(decoded)
         if decoded.unfinished and not loops and window.seconds >= _SHORTEST_TO_HALVE:
             yield from self._transcribe(window.halves(), decoded.language)
             return
-        if loops or decoded.unfinished:
+        if decoded.unfinished or (loops and self._model.config.checks != "off"):
             self._note("The text may repeat itself or be incomplete", window)
         if stopped := unread_from(window, decoded.tokens, self._vocabulary):
             read, rest = window.between(0, stopped), window.between(stopped, window.seconds)
@@ -214,17 +210,17 @@ class _Transcription:
     def _needs_full_window(
         self, window: Window, clip: Clip, key: BatchKey, decoded: Decoded
     ) -> bool:
-        if doubts.needs_full_window(decoded, window.speech_after(0)):
+        if checks.needs_full_window(decoded, window.speech_after(0)):
             return True
         if unread_from(window, decoded.tokens, self._vocabulary):
             return True
-        if not doubts.echoes(decoded.text):
+        if not checks.echoes(decoded.text):
             return False
         # People do repeat themselves. Aligning tells, at a fraction of a full window's cost.
         if self._model.can_align and not key.align:
             aligned = self._run(_window_job(clip, replace(key, align=True)))
-            return aligned.tokens != decoded.tokens or doubts.is_crammed(aligned)
-        return not key.align or doubts.is_crammed(decoded)
+            return aligned.tokens != decoded.tokens or checks.is_crammed(aligned)
+        return not key.align or checks.is_crammed(decoded)
 
     def _retry_warmer(self, clip: Clip, key: BatchKey, first: Decoded) -> Decoded:
         self._count("temperature_fallback")
@@ -233,17 +229,17 @@ class _Transcription:
             warmer = replace(key, temperature=temperature, short_positions=None)
             attempts.append(self._run(_window_job(clip, warmer)))
             # Heat breaks a loop, but does not make an unsure model surer.
-            if not doubts.loops(attempts[-1]):
+            if not checks.loops(attempts[-1]):
                 break
-        sound = [one for one in attempts if not doubts.loops(one)]
+        sound = [one for one in attempts if not checks.loops(one)]
         return max(sound or attempts, key=lambda attempt: attempt.avg_logprob)
 
     def _run(self, job: WindowJob) -> Decoded:
         [decoded] = self._session.map([job], first=True)
         return decoded
 
-    def _note(self, trouble: str, window: Window) -> None:
-        self._troubles.setdefault(trouble, []).append(window.start)
+    def _note(self, problem: str, window: Window) -> None:
+        self._problems.setdefault(problem, []).append(window.start)
 
 
 def _window_job(clip: Clip, key: BatchKey) -> WindowJob:

@@ -4,9 +4,9 @@ import threading
 
 import pytest
 
-from ct2serve.batching.ticket import Ticket
+from ct2serve.batching.context import RequestContext
 from ct2serve.errors import CallerLeft, DeadlineExceeded, EngineError, Overloaded
-from ct2serve.text.engine import Hypothesis
+from ct2serve.text.model.engine import Hypothesis
 from tests.fakes import Turnstile, fake_service, in_background, run_jobs, shout
 from tests.servers import eventually
 
@@ -157,7 +157,7 @@ def test_work_that_nobody_waits_for_never_reaches_the_engine(settings, error):
     with service_with(engine) as service:
         occupy(service, engine)
         with pytest.raises(error):
-            run_jobs(service, ["dropped"], ticket=Ticket(**settings))
+            run_jobs(service, ["dropped"], context=RequestContext(**settings))
         engine.open()
         run_jobs(service, ["next"])
     assert engine.batches == [["busy"], ["next"]]
@@ -167,7 +167,9 @@ def test_a_full_model_refuses_at_once_or_lets_a_patient_caller_wait():
     engine = Turnstile()
     with service_with(engine, batching={"max_requests": 1}) as service:
         occupy(service, engine)
-        patient = in_background(run_jobs, service, ["a"], ticket=Ticket(admission_timeout_s=120))
+        patient = in_background(
+            run_jobs, service, ["a"], context=RequestContext(admission_timeout_s=120)
+        )
         with pytest.raises(Overloaded):
             run_jobs(service, ["b"])
         engine.open()
@@ -180,9 +182,9 @@ def test_callers_who_wait_for_a_place_get_it_in_order_of_arrival():
         occupy(service, engine)
         waiting = []
         for text in "abcdef":
-            ticket = Ticket(admission_timeout_s=120)
-            waiting.append(in_background(run_jobs, service, [text], ticket=ticket))
-            eventually(lambda: len(service.registry.find("fake")._at_the_door) == len(waiting))
+            context = RequestContext(admission_timeout_s=120)
+            waiting.append(in_background(run_jobs, service, [text], context=context))
+            eventually(lambda: len(service.registry.find("fake")._admission_queue) == len(waiting))
         engine.open()
         assert all(caller.result() for caller in waiting)
     assert engine.batches[1:] == [[text] for text in "abcdef"]

@@ -1,7 +1,10 @@
+from pathlib import Path
+
 import pytest
 
-from ct2serve.config.files import PACKAGED, find_config, read_config
+from ct2serve.config.files import PACKAGED, find_config
 from ct2serve.errors import ConfigError
+from ct2serve.workflows.loading import read_config
 
 CLEAN = "server:\n  port: 8000\nmodels:\n  t5:\n    path: models/t5\n    device: cpu\n"
 
@@ -95,7 +98,7 @@ def test_sizes_are_read_as_people_write_them(read, size):
 def test_paths_start_at_the_file_and_ids_fill_the_gaps(read, tmp_path):
     config = read(CLEAN + "    tokenizer: sp.model\n  b: {path: x, id: 0}\n  c: {path: x}\n")
     assert config.models["t5"].path == tmp_path / "models" / "t5"
-    assert config.models["t5"].tokenizer.tgt.model == tmp_path / "sp.model"
+    assert Path(config.models["t5"].tokenizer.tgt.model) == tmp_path / "sp.model"
     assert [model.id for model in config.models.values()] == [1, 0, 2]
 
 

@@ -1,6 +1,6 @@
 import pytest
 
-from ct2serve.converters import trial
+from ct2serve.converters.folder import trial
 
 
 @pytest.fixture

@@ -6,7 +6,7 @@ import shutil
 import pytest
 
 from ct2serve.converters import convert, source_files
-from ct2serve.text.moses import MosesBpeTokenizer
+from ct2serve.text.model.moses import MosesBpeTokenizer
 from tests.converters.checkpoints import argos_package, refusal
 
 pytestmark = pytest.mark.usefixtures("no_trial")

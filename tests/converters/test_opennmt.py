@@ -8,8 +8,8 @@ import numpy as np
 import pytest
 
 from ct2serve.converters import convert, source_files
-from ct2serve.converters.model_bin import read_contents
-from ct2serve.converters.options import QUANTIZATIONS
+from ct2serve.converters.folder.model_bin import read_contents
+from ct2serve.converters.folder.options import QUANTIZATIONS
 from ct2serve.converters.weights import read_torch
 from ct2serve.errors import ConversionError
 from tests.converters.checkpoints import (

@@ -3,8 +3,8 @@
 import pytest
 
 from ct2serve.config.decoding import Decoding
-from ct2serve.config.opennmt_decoding import decoding_from_opt
-from ct2serve.config.opennmt_options import read_opt
+from ct2serve.opennmt.decoding import decoding_from_opt
+from ct2serve.opennmt.options import read_opt
 
 
 def mapped(was_pytorch=True, **given):

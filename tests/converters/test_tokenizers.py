@@ -6,7 +6,7 @@ import shutil
 import pytest
 
 from ct2serve.converters import convert, source_files
-from ct2serve.converters.manifest import TokenizerSpec
+from ct2serve.converters.folder.manifest import TokenizerSpec
 from tests.converters.checkpoints import SENTENCEPIECE, SMALL, VARIANTS, altered, refusal
 
 pytestmark = pytest.mark.usefixtures("no_trial")

@@ -1,8 +1,8 @@
 import pytest
 
 from ct2serve.errors import ConfigError, ModelUnavailable, NotFound
-from ct2serve.hosting.cores import CoreBudget
-from ct2serve.hosting.hosted import Host, State
+from ct2serve.hosting.lifecycle import Host, State
+from ct2serve.hosting.resources.cores import CoreBudget
 from ct2serve.service import Service
 from tests.fakes import FakeLoader, Turnstile, echo, in_background, run_jobs, shout
 from tests.servers import eventually, write_config

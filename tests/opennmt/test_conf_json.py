@@ -2,9 +2,9 @@ import json
 
 import pytest
 
-from ct2serve.config.files import read_config
 from ct2serve.errors import ConfigError
-from ct2serve.text.opennmt_alignment import word_numbers
+from ct2serve.opennmt.alignment import word_numbers
+from ct2serve.workflows.loading import read_config
 
 ENTRY = {"model": "m.pt", "ct2_model": "ct2", "opt": {"beam_size": 2}}
 

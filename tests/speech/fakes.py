@@ -3,12 +3,12 @@
 from dataclasses import replace
 
 from ct2serve.config.schema import Config
-from ct2serve.converters.manifest import read_manifest
-from ct2serve.hosting.hosted import Host
-from ct2serve.loader import FolderLoader
+from ct2serve.converters.folder.manifest import read_manifest
+from ct2serve.hosting.lifecycle import Host
 from ct2serve.service import Service
-from ct2serve.speech.engine import Decoded
-from ct2serve.speech.model import SpeechModel
+from ct2serve.speech.model.engine import Decoded
+from ct2serve.speech.model.model import SpeechModel
+from ct2serve.workflows.loading import FolderLoader
 from tests.fakes import FakeEngine
 
 SENTENCE = "This is what the fake engine heard when it listened to that window."

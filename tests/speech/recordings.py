@@ -9,8 +9,8 @@ import av
 import numpy as np
 
 from ct2serve.config.validation import parse_request
-from ct2serve.speech.audio import SAMPLE_RATE, Recording, mix_down
-from ct2serve.speech.options import SpeechOptions
+from ct2serve.speech.audio.recording import SAMPLE_RATE, Recording, mix_down
+from ct2serve.speech.model.options import SpeechOptions
 
 FOLDER = Path(__file__).parents[1] / "fixtures" / "speech"
 # Each recording is a sentence of about 3 s that has its name in it, and no other's name.

@@ -5,9 +5,9 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from ct2serve.batching.ticket import Ticket
+from ct2serve.batching.context import RequestContext
 from ct2serve.errors import CallerLeft, TooLarge
-from ct2serve.speech.options import SpeechOptions
+from ct2serve.speech.model.options import SpeechOptions
 from ct2serve.speech.pipeline import transcribe
 from tests.servers import eventually
 from tests.speech.fakes import SENTENCE, scripted_service
@@ -163,9 +163,9 @@ def test_a_long_recording_is_read_as_needed_and_does_not_starve_a_clip():
 def test_a_caller_who_leaves_stops_even_the_decoding_of_silence():
     with scripted_service() as service:
         service.registry.find("whisper").load()
-        ticket = Ticket(caller_left=lambda: True)
+        context = RequestContext(caller_left=lambda: True)
         with pytest.raises(CallerLeft):
-            next(transcribe(service.registry, silence(60), SpeechOptions(), ticket))
+            next(transcribe(service.registry, silence(60), SpeechOptions(), context))
 
 
 def test_the_duration_limit_is_the_models():

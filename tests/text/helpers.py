@@ -3,9 +3,10 @@
 from io import BytesIO
 from zipfile import ZIP_DEFLATED, ZipFile
 
-from ct2serve.batching.ticket import Ticket
+from ct2serve.batching.context import RequestContext
 from ct2serve.text import pipeline
 from ct2serve.text.pipeline import TextOptions
+from ct2serve.text.routing.router import Routers
 from tests.fakes import shout
 
 
@@ -32,11 +33,13 @@ def phrasebook(translations):
 
 
 def translate_file(service, name, data, **fields):
-    return pipeline.translate_file(service.registry, name, data, TextOptions(**fields), Ticket())
+    return service.translate_document(name, BytesIO(data), TextOptions(**fields))
 
 
 def translate_cues(service, texts, **fields):
-    return pipeline.translate_cues(service.registry, texts, TextOptions(**fields), Ticket()).text
+    return pipeline.translate_cues(
+        Routers(service.registry), texts, TextOptions(**fields), RequestContext()
+    ).text
 
 
 def run(text, properties=""):

@@ -6,8 +6,8 @@ from importlib import import_module
 from pathlib import Path
 from typing import Protocol, cast
 
-from ct2serve.converters.manifest import MANIFEST_NAME, Manifest
-from ct2serve.converters.options import Options
+from ct2serve.converters.folder.manifest import MANIFEST_NAME, Manifest
+from ct2serve.converters.folder.options import Options
 from ct2serve.errors import ConversionError
 
 __all__ = ["convert", "source_files"]
@@ -41,7 +41,7 @@ def convert(
     tokenizer: Path | None = None,
 ) -> Manifest:
     """Writes a model folder that has passed a trial decode, or else changes nothing."""
-    from ct2serve.converters import staging, trial
+    from ct2serve.converters.folder import staging, trial
 
     with _one_line_errors(source):
         options = Options(quantization, tokenizer)

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from ct2serve.converters import source_files
+from ct2serve.converters.folder.recognition import is_ready
 from ct2serve.converters.huggingface.hub import is_hub_name
-from ct2serve.converters.ready import is_ready
 from ct2serve.errors import ConversionError
 from ct2serve.hosting.store import child
 from ct2serve.hosting.store.cache import Cache

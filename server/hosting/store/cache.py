@@ -22,7 +22,7 @@ from urllib.parse import quote
 from filelock import FileLock
 from platformdirs import user_cache_path
 
-from ct2serve.converters.ready import is_ready
+from ct2serve.converters.folder.recognition import is_ready
 
 _VERSION = "v1"
 

@@ -14,8 +14,8 @@ from typing import Any
 import psutil
 
 from ct2serve.converters import convert, source_files
+from ct2serve.converters.folder.recognition import is_ready, require_engine_files
 from ct2serve.converters.huggingface.hub import download
-from ct2serve.converters.ready import is_ready, require_engine_files
 from ct2serve.errors import ConversionError
 from ct2serve.hosting.store.cache import Cache, content_digest, signature
 

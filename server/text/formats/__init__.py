@@ -1,28 +1,30 @@
 """File formats. Each is a function that finds a file's passages and can write it again."""
 
+import pkgutil
 from collections.abc import Callable
-from functools import partial
 from pathlib import PurePath
 
 from ct2serve.errors import InvalidRequest
-from ct2serve.text.formats import docx, html, plain, subtitles
-from ct2serve.text.passages import Document
+from ct2serve.text.markup.passages import Document
 
-FORMATS: dict[str, Callable[[bytes], Document[bytes]]] = {
-    ".txt": plain.read_file,
-    ".html": html.read_file,
-    ".htm": html.read_file,
-    ".srt": subtitles.read_file,
-    ".vtt": partial(subtitles.read_file, is_vtt=True),
-    ".docx": docx.read_file,
+Reader = Callable[[bytes], Document[bytes]]
+
+FORMATS = {
+    ".txt": "plain:read_file",
+    ".html": "html:read_file",
+    ".htm": "html:read_file",
+    ".srt": "subtitles:read_file",
+    ".vtt": "subtitles:read_vtt",
+    ".docx": "docx:read_file",
 }
 
 
-def read_file(name: str, data: bytes) -> Document[bytes]:
+def reader_for(name: str) -> Reader:
     extension = PurePath(name).suffix.lower()
     if extension not in FORMATS:
         raise InvalidRequest(
             f"Cannot translate '{extension[:20]}' files; the types are {', '.join(FORMATS)}.",
             param="file",
         )
-    return FORMATS[extension](data)
+    reader: Reader = pkgutil.resolve_name(f"{__name__}.{FORMATS[extension]}")
+    return reader

@@ -11,7 +11,7 @@ from xml.sax.saxutils import escape
 from zipfile import ZIP_DEFLATED, ZIP_STORED, BadZipFile, ZipFile, ZipInfo
 
 from ct2serve.errors import InvalidRequest, TooLarge
-from ct2serve.text.passages import Document, Mark, Part, Passage, Role, between_marks
+from ct2serve.text.markup.passages import Document, Mark, Part, Passage, Role, between_marks
 
 MAX_UNPACKED_BYTES = 200 * 2**20
 MAX_XML_BYTES = 50 * 2**20

@@ -9,7 +9,7 @@ from itertools import groupby
 
 from ct2serve.errors import TooLarge
 from ct2serve.text.formats.plain import decoded
-from ct2serve.text.passages import (
+from ct2serve.text.markup.passages import (
     LINE_BREAKS,
     Document,
     Mark,
@@ -18,7 +18,7 @@ from ct2serve.text.passages import (
     Role,
     joined,
 )
-from ct2serve.text.writing import has_letters
+from ct2serve.text.markup.writing import has_letters
 
 MAX_DEPTH = 256
 

@@ -3,7 +3,7 @@
 import re
 
 from ct2serve.errors import InvalidRequest, TooLarge
-from ct2serve.text.passages import LINE_BREAKS, Document, Passage, Written, joined
+from ct2serve.text.markup.passages import LINE_BREAKS, Document, Passage, Written, joined
 
 MAX_FILE_BYTES = 16 * 2**20
 

@@ -10,7 +10,7 @@ import regex
 
 from ct2serve.errors import InvalidRequest, TooLarge
 from ct2serve.text.formats.plain import decoded
-from ct2serve.text.passages import Document, Mark, Part, Passage, Role, between_marks
+from ct2serve.text.markup.passages import Document, Mark, Part, Passage, Role, between_marks
 
 MAX_LINES = 500_000
 # After a longer silence, a cue does not go on with the sentence before it.
@@ -28,6 +28,10 @@ _ENTITY = re.compile(r"&#?\w{1,31};")
 _FINISHED = regex.compile(r"(?r)[\p{Sentence_Terminal}…][\p{Pe}\p{Pf}\"']*$")
 # A speaker's dash or name, a sound in brackets, or a line of a song.
 _NEW_VOICE = regex.compile(r"[-–—♪♫\[(]|>>|\p{Lu}[\p{Lu} ]{1,20}:")
+
+
+def read_vtt(data: bytes) -> Document[bytes]:
+    return read_file(data, is_vtt=True)
 
 
 def read_file(data: bytes, *, is_vtt: bool = False) -> Document[bytes]:

@@ -5,8 +5,8 @@ import json
 import pytest
 
 from ct2serve.converters import convert
-from ct2serve.converters.language_tokens import declared_pairs
-from ct2serve.converters.manifest import MANIFEST_NAME, read_manifest
+from ct2serve.converters.folder.language_tokens import declared_pairs
+from ct2serve.converters.folder.manifest import MANIFEST_NAME, read_manifest
 from ct2serve.errors import ConversionError
 from tests.converters.huggingface.folders import FIXTURES, NAMES, edit_json, whisper
 

@@ -7,7 +7,7 @@ import pytest
 from tokenizers import Tokenizer
 
 from ct2serve.converters import convert, source_files
-from ct2serve.converters.manifest import read_manifest
+from ct2serve.converters.folder.manifest import read_manifest
 from ct2serve.errors import ConversionError
 from tests.converters.huggingface.folders import (
     FIXTURES,

@@ -2,10 +2,10 @@
 
 from pathlib import Path
 
+from ct2serve.converters.folder.manifest import Manifest
+from ct2serve.converters.folder.options import Options
+from ct2serve.converters.folder.recognition import is_ready
 from ct2serve.converters.huggingface.files import SIDE_FILES, WEIGHT_FILES, weight_files
-from ct2serve.converters.manifest import Manifest
-from ct2serve.converters.options import Options
-from ct2serve.converters.ready import is_ready
 
 
 def matches(source: Path) -> bool:

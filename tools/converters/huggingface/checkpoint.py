@@ -6,11 +6,11 @@ from typing import Any, TypeVar
 from ctranslate2.specs.common_spec import Activation
 from pydantic import BaseModel, ValidationError
 
-from ct2serve.converters.files import refuse_placeholder
+from ct2serve.converters.folder.files import refuse_placeholder
+from ct2serve.converters.folder.options import Options
+from ct2serve.converters.folder.recognition import read_optional_json, require_file
+from ct2serve.converters.folder.saving import save_spec
 from ct2serve.converters.huggingface.files import read_config, weight_files
-from ct2serve.converters.options import Options
-from ct2serve.converters.ready import read_optional_json, require_file
-from ct2serve.converters.saving import save_spec
 from ct2serve.converters.weights import Array, Tensor, TensorTable, read_safetensors, read_torch
 from ct2serve.errors import ConversionError
 

@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Any
 
-from ct2serve.converters.files import read_json
+from ct2serve.converters.folder.files import read_json
 from ct2serve.errors import ConversionError
 
 # In order of preference. An index names the shards of a large model.

@@ -6,12 +6,12 @@ from pathlib import Path
 import numpy as np
 from pydantic import Field
 
+from ct2serve.converters.folder.language_tokens import multilingual_family
+from ct2serve.converters.folder.manifest import Manifest
+from ct2serve.converters.folder.recognition import read_optional_json
 from ct2serve.converters.huggingface import layers, vocabulary
 from ct2serve.converters.huggingface.checkpoint import Checkpoint
 from ct2serve.converters.huggingface.translation import TranslationSettings, finish, tokenizer_files
-from ct2serve.converters.language_tokens import multilingual_family
-from ct2serve.converters.manifest import Manifest
-from ct2serve.converters.ready import read_optional_json
 from ct2serve.errors import ConversionError
 
 log = logging.getLogger(__name__)

@@ -4,11 +4,11 @@ from pathlib import Path
 
 import numpy as np
 
+from ct2serve.converters.folder.manifest import Manifest
+from ct2serve.converters.folder.recognition import require_file
 from ct2serve.converters.huggingface import layers, vocabulary
 from ct2serve.converters.huggingface.checkpoint import Checkpoint
 from ct2serve.converters.huggingface.translation import TranslationSettings, finish
-from ct2serve.converters.manifest import Manifest
-from ct2serve.converters.ready import require_file
 from ct2serve.converters.weights import Array
 
 # A logit that rules a token out, and that float16 can still hold.

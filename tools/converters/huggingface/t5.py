@@ -7,12 +7,12 @@ import numpy as np
 from ctranslate2.specs import TransformerSpec
 from pydantic import Field, PositiveFloat, PositiveInt
 
+from ct2serve.converters.folder.language_tokens import t5_family
+from ct2serve.converters.folder.manifest import ORIGINAL_T5_THRESHOLDS, Manifest
 from ct2serve.converters.huggingface import vocabulary
 from ct2serve.converters.huggingface.checkpoint import Checkpoint, activation
 from ct2serve.converters.huggingface.layers import Count
 from ct2serve.converters.huggingface.translation import TranslationSettings, finish, tokenizer_files
-from ct2serve.converters.language_tokens import t5_family
-from ct2serve.converters.manifest import Manifest
 from ct2serve.converters.weights import TensorTable
 
 
@@ -54,7 +54,11 @@ def write(checkpoint: Checkpoint, folder: Path) -> Manifest:
     # Early releases saved this table, but never added it to the attention.
     checkpoint.tensors.discard("decoder.block.0.layer.1.EncDecAttention.relative_attention_bias.*")
     words = vocabulary.as_list(tokens, rows)
-    return finish(checkpoint, folder, spec, settings, t5_family(words), (words, words), None)
+    manifest = finish(checkpoint, folder, spec, settings, t5_family(words), (words, words), None)
+    # Of the T5 models that know the three original pairs, only the original has no gated layers.
+    if manifest.languages and gate != "gated":
+        return manifest.model_copy(update={"thresholds": ORIGINAL_T5_THRESHOLDS})
+    return manifest
 
 
 def _tokens(checkpoint: Checkpoint) -> vocabulary.TokensById:

@@ -6,16 +6,16 @@ from typing import Any
 
 from pydantic import BaseModel, PositiveInt
 
-from ct2serve.converters.files import read_json
+from ct2serve.converters.folder.files import read_json
+from ct2serve.converters.folder.language_tokens import find_language_tokens
+from ct2serve.converters.folder.manifest import Manifest, TokenizerSpec
+from ct2serve.converters.folder.recognition import TOKENIZER_FILES, find_languages, require_file
 from ct2serve.converters.huggingface.checkpoint import Checkpoint
 from ct2serve.converters.huggingface.vocabulary import (
     copy_tokenizer_json,
     sentencepiece_pieces,
     token_at,
 )
-from ct2serve.converters.language_tokens import find_language_tokens
-from ct2serve.converters.manifest import Manifest, TokenizerSpec
-from ct2serve.converters.ready import TOKENIZER_FILES, find_languages, require_file
 from ct2serve.errors import ConversionError
 
 
@@ -86,6 +86,7 @@ def finish(
         language_tokens=tokens,
         max_positions=max_positions,
         decoding={"beam_size": settings.num_beams} if settings.num_beams else {},
+        thresholds={},
     )
 
 

@@ -8,8 +8,8 @@ from typing import Any
 from sentencepiece import SentencePieceProcessor
 from tokenizers import Tokenizer
 
-from ct2serve.converters.files import read_json, refuse_placeholder
-from ct2serve.converters.ready import read_optional_json
+from ct2serve.converters.folder.files import read_json, refuse_placeholder
+from ct2serve.converters.folder.recognition import read_optional_json
 from ct2serve.errors import ConversionError
 
 TokensById = dict[int, str]

@@ -8,10 +8,10 @@ from typing import Any
 from ctranslate2.specs import WhisperSpec
 from tokenizers import Tokenizer, decoders, models, pre_tokenizers
 
+from ct2serve.converters.folder.manifest import Manifest
+from ct2serve.converters.folder.recognition import read_optional_json, require_file
 from ct2serve.converters.huggingface import layers, vocabulary
 from ct2serve.converters.huggingface.checkpoint import Checkpoint
-from ct2serve.converters.manifest import Manifest
-from ct2serve.converters.ready import read_optional_json, require_file
 from ct2serve.errors import ConversionError
 
 log = logging.getLogger(__name__)

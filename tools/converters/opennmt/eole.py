@@ -4,8 +4,9 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from ct2serve.converters.files import read_json
-from ct2serve.converters.manifest import Manifest
+from ct2serve.converters.folder.files import read_json
+from ct2serve.converters.folder.manifest import Manifest
+from ct2serve.converters.folder.options import Options
 from ct2serve.converters.opennmt.checkpoint import (
     Checkpoint,
     Stack,
@@ -20,7 +21,6 @@ from ct2serve.converters.opennmt.checkpoint import (
 )
 from ct2serve.converters.opennmt.transforms import Transforms, transform_names
 from ct2serve.converters.opennmt.writer import write_checkpoint
-from ct2serve.converters.options import Options
 from ct2serve.converters.weights import TensorTable
 from ct2serve.errors import ConversionError
 

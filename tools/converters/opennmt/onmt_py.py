@@ -6,7 +6,8 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
-from ct2serve.converters.manifest import Manifest
+from ct2serve.converters.folder.manifest import Manifest
+from ct2serve.converters.folder.options import Options
 from ct2serve.converters.opennmt.checkpoint import (
     Checkpoint,
     Stack,
@@ -21,7 +22,6 @@ from ct2serve.converters.opennmt.checkpoint import (
 )
 from ct2serve.converters.opennmt.transforms import Transforms, transform_names
 from ct2serve.converters.opennmt.writer import write_checkpoint
-from ct2serve.converters.options import Options
 from ct2serve.converters.weights import StandIn, Tensor, TensorTable, read_torch
 from ct2serve.errors import ConversionError
 

@@ -8,9 +8,9 @@ from dataclasses import dataclass
 from pathlib import Path, PureWindowsPath
 from typing import Any
 
-from ct2serve.converters.manifest import TokenizerSpec
+from ct2serve.converters.folder.manifest import TokenizerSpec
+from ct2serve.converters.folder.subwords import copy_as_text, sentencepiece_pieces, subword_kind
 from ct2serve.converters.opennmt.checkpoint import Vocabulary, as_dict
-from ct2serve.converters.subwords import copy_as_text, sentencepiece_pieces, subword_kind
 from ct2serve.errors import ConversionError
 
 logger = logging.getLogger(__name__)

@@ -2,11 +2,11 @@
 
 from pathlib import Path
 
-from ct2serve.converters.manifest import Manifest
+from ct2serve.converters.folder.manifest import Manifest
+from ct2serve.converters.folder.options import Options
+from ct2serve.converters.folder.saving import save_spec
 from ct2serve.converters.opennmt.checkpoint import Checkpoint
 from ct2serve.converters.opennmt.transforms import Transforms
-from ct2serve.converters.options import Options
-from ct2serve.converters.saving import save_spec
 
 
 def write_checkpoint(

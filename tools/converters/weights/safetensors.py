@@ -5,7 +5,7 @@ import math
 from pathlib import Path
 from typing import Any
 
-from ct2serve.converters.files import refuse_placeholder
+from ct2serve.converters.folder.files import refuse_placeholder
 from ct2serve.converters.weights.tensor import Storage, Tensor
 from ct2serve.errors import ConversionError
 

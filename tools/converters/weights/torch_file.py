@@ -8,7 +8,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any, BinaryIO
 
-from ct2serve.converters.files import check_member_name, refuse_placeholder
+from ct2serve.converters.folder.files import check_member_name, refuse_placeholder
 from ct2serve.converters.weights.tensor import Storage, Tensor
 from ct2serve.converters.weights.unpickle import RestrictedUnpickler
 from ct2serve.errors import ConversionError

@@ -1,0 +1,17 @@
+"""One thin blueprint per protocol: it parses, calls the service, and shapes the reply.
+
+Another protocol is one file with a `routes`, and one line here.
+"""
+
+# Where two have the same route, the earlier one answers.
+PROTOCOLS = [
+    "native.routes",
+    "opennmt",
+    "native.operations",
+    "native.files",
+    "libretranslate.routes",
+    "openai.routes",
+    "kserve.routes",
+    "sagemaker",
+    "native.openapi",
+]

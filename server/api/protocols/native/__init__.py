@@ -1,0 +1,1 @@
+"""ct2serve's own routes."""

@@ -1,0 +1,80 @@
+"""A document in, its translation out."""
+
+import io
+from pathlib import PurePosixPath
+
+from flask import Response, request, send_file
+
+from ct2serve.api.fields import read_fields, without_empty
+from ct2serve.api.headers import header_text, with_warnings
+from ct2serve.api.protocol import (
+    Protocol,
+    openai_error,
+    parse_json,
+    request_context,
+    service,
+    upload_route,
+)
+from ct2serve.batching.context import RequestContext
+from ct2serve.config.validation import parse_request
+from ct2serve.errors import Ct2serveError, InvalidRequest, TooLarge
+from ct2serve.text.pipeline import Result, TextOptions
+
+MAX_FILE_BYTES = 100 * 2**20
+MAX_STEM_LENGTH = 150
+ROUTE_HEADERS = {key: f"X-Ct2serve-{key.title()}" for key in ("model", "source", "target", "pivot")}
+# The extension says what the format is, and a file has only one translation.
+TEXT_ONLY_FIELDS = ("format", "alternatives")
+JSON_FIELDS = ("glossary", "options")
+
+routes = Protocol("files", openai_error)
+
+
+@routes.post("/v1/translate/file")
+@upload_route
+def translate_file() -> Response:
+    name, result = translate_upload(_read_options(), request_context())
+    response = attachment(name, result.text)
+    for key, header in ROUTE_HEADERS.items():
+        if value := getattr(result, key):
+            response.headers[header] = header_text(value[:200])
+    return with_warnings(response, result.warnings)
+
+
+def _read_options() -> TextOptions:
+    given = read_fields()
+    if key := next((key for key in given if key in (*TEXT_ONLY_FIELDS, "file")), None):
+        hint = "should be an upload with a file name" if key == "file" else "is not for files"
+        raise InvalidRequest(f"{key} {hint}.", param=key)
+    fields: dict[str, object] = {}
+    for key, value in without_empty(given.items()):
+        try:
+            fields[key] = parse_json(value.encode()) if key in JSON_FIELDS else value
+        except Ct2serveError:
+            raise InvalidRequest(f"{key} should be a JSON object.", param=key) from None
+    if extra := next((key for key in request.files if key != "file"), None):
+        raise InvalidRequest(f"'{extra[:100]}' is an upload, and only 'file' may be.")
+    return parse_request(TextOptions, fields)
+
+
+def translate_upload(options: TextOptions, context: RequestContext) -> tuple[str, Result[bytes]]:
+    """Translates the request's `file`, and names the result."""
+    uploads = request.files.getlist("file")
+    if len(uploads) != 1 or not uploads[0].filename:
+        raise InvalidRequest("Send one upload named 'file' as multipart/form-data.", param="file")
+    path = PurePosixPath(uploads[0].filename)
+    file = uploads[0].stream
+    if file.seek(0, io.SEEK_END) > MAX_FILE_BYTES:
+        raise TooLarge(f"A document may have {MAX_FILE_BYTES >> 20} MiB.", param="file")
+    file.seek(0)
+    result = service().translate_document(path.name, file, options, context)
+    target = (options.target or result.target or "translated")[:20]
+    name = f"{path.stem[:MAX_STEM_LENGTH]}_{target}{path.suffix}"
+    return "".join(c if c.isprintable() and c not in "/\\" else "_" for c in name), result
+
+
+def attachment(name: str, content: bytes) -> Response:
+    """Never with the file's own type, or a browser might run a user's HTML as this site's."""
+    return send_file(
+        io.BytesIO(content), "application/octet-stream", as_attachment=True, download_name=name
+    )

@@ -1,0 +1,223 @@
+"""GET /openapi.json. Paths, keys and bodies are read from the routes and their own models."""
+
+import re
+from dataclasses import dataclass, field
+from functools import cache
+from importlib.metadata import version
+from typing import Any, Literal
+
+from flask import Response, current_app, jsonify
+from pydantic import BaseModel, Field
+from pydantic.json_schema import models_json_schema
+
+from ct2serve.api.headers import WARNING_HEADER
+from ct2serve.api.protocol import Protocol, open_route, plain_error
+from ct2serve.api.protocols.native import files
+from ct2serve.api.protocols.native.routes import LoadRequest, TranslateRequest, UnloadRequest
+from ct2serve.hosting.status import Kind, State
+from ct2serve.text import pipeline
+from ct2serve.text.formats import FORMATS
+from ct2serve.text.pipeline import TextOptions
+
+Json = dict[str, Any]
+
+routes = Protocol("openapi", plain_error)
+
+
+@dataclass(frozen=True)
+class Translation(pipeline.Translation):
+    """One text's result. `pivot` is the language in between, if no model has the pair."""
+
+    # Again, because pydantic does not fill in a dataclass's type variables.
+    text: str
+    alternatives: list[str] = field(default_factory=list)
+
+
+class Translations(BaseModel):
+    """One for each text, in order."""
+
+    translations: list[Translation]
+
+
+class Statistics(BaseModel):
+    """A job is a sentence, or a window of audio."""
+
+    requests_in_progress: int
+    queue_depth: int
+    jobs: int
+    batches: int
+    jobs_per_second: float
+    events: dict[str, int]
+
+
+class Model(BaseModel):
+    """OpenAI's shape, and the model's state."""
+
+    id: str
+    object: Literal["model"]
+    created: int
+    owned_by: str
+    kind: Kind
+    state: State
+    error: str | None
+    device: str
+    aliases: list[str]
+    languages: dict[str, list[str]] = Field(description="Each source, and its targets.")
+    statistics: Statistics
+
+
+class Models(BaseModel):
+    """In the order of the configuration."""
+
+    object: Literal["list"]
+    data: list[Model]
+
+
+class Status(BaseModel):
+    """`models` has the start-up models that are not ready."""
+
+    status: str
+    models: dict[str, State] = Field(default_factory=dict)
+
+
+class Changes(BaseModel):
+    """Models by name. `needs_restart` has the changed `server` keys that a reload cannot apply."""
+
+    added: list[str]
+    changed: list[str]
+    removed: list[str]
+    unchanged: list[str]
+    needs_restart: list[str]
+
+
+class ErrorDetails(BaseModel):
+    message: str
+    type: str
+    param: str | None
+    code: str
+
+
+class Error(BaseModel):
+    """OpenAI's shape. A 429 has a Retry-After header."""
+
+    error: ErrorDetails
+
+
+@dataclass(frozen=True)
+class Operation:
+    summary: str
+    # A model for JSON, or else a media type.
+    reply: type[BaseModel] | str
+    body: type[BaseModel] | None = None
+    other_replies: dict[str, type[BaseModel]] = field(default_factory=dict)
+
+
+OPERATIONS = {
+    "native.translate": Operation("Translate texts", Translations, TranslateRequest),
+    "files.translate_file": Operation("Translate a document", "application/octet-stream"),
+    "native.list_models": Operation("List the models", Models),
+    "native.show_model": Operation("Show one model", Model),
+    "native.load_model": Operation("Load a model, and wait for it", Model, LoadRequest),
+    "native.unload_model": Operation("Drain and unload a model", Model, UnloadRequest),
+    "operations.health": Operation("Whether the process is alive", Status),
+    "operations.ready": Operation(
+        "Whether the start-up models are ready", Status, other_replies={"503": Status}
+    ),
+    "operations.reload": Operation("Read the configuration again", Changes),
+    "operations.metrics": Operation("Metrics for Prometheus", "text/plain"),
+}
+_SCHEMAS = "#/components/schemas/"
+_VARIABLE = re.compile(r"<(?:\w+:)?(\w+)>")
+
+
+@routes.get("/openapi.json")
+@open_route
+def describe() -> Response:
+    paths: Json = {}
+    for rule in current_app.url_map.iter_rules():
+        if rule.endpoint in OPERATIONS:
+            (method,) = set(rule.methods or ()) - {"HEAD", "OPTIONS"}
+            path = paths.setdefault(_VARIABLE.sub(r"{\1}", rule.rule), {})
+            path[method.lower()] = _operation(rule.endpoint, _VARIABLE.findall(rule.rule))
+    return jsonify(
+        openapi="3.1.0",
+        info={"title": "ct2serve", "version": _version()},
+        paths=paths,
+        components={
+            "schemas": _schemas(),
+            "securitySchemes": {"key": {"type": "http", "scheme": "bearer"}},
+        },
+    )
+
+
+def _operation(endpoint: str, variables: list[str]) -> Json:
+    operation, view = OPERATIONS[endpoint], current_app.view_functions[endpoint]
+    replies = {"200": operation.reply, **operation.other_replies, "default": Error}
+    described: Json = {
+        "operationId": endpoint.partition(".")[2],
+        "summary": operation.summary,
+        "parameters": [
+            {"name": name, "in": "path", "required": True, "schema": {"type": "string"}}
+            for name in variables
+        ],
+        # A server without keys needs none.
+        "security": [] if hasattr(view, "is_open") else [{"key": []}, {}],
+        "responses": {
+            status: {"description": "The result" if status == "200" else "A failure"}
+            | _content(reply)
+            for status, reply in replies.items()
+        },
+    }
+    if hasattr(view, "is_admin"):
+        described["description"] = "Takes one of server.admin_keys, if there are any keys."
+    if operation.body:
+        required = any(its.is_required() for its in operation.body.model_fields.values())
+        described["requestBody"] = {"required": required} | _content(operation.body)
+    if view is files.translate_file:
+        described["requestBody"] = _upload()
+        described["responses"]["200"]["headers"] = _file_headers()
+    return described
+
+
+def _content(shape: type[BaseModel] | str) -> Json:
+    if isinstance(shape, str):
+        return {"content": {shape: {}}}
+    return {"content": {"application/json": {"schema": {"$ref": _SCHEMAS + shape.__name__}}}}
+
+
+def _upload() -> Json:
+    fields = _schemas()[TranslateRequest.__name__]["properties"]
+    request = {"type": "object", "additionalProperties": False}
+    kept = {
+        key: fields[key] for key in TextOptions.model_fields if key not in files.TEXT_ONLY_FIELDS
+    }
+    file = {"type": "string", "format": "binary", "description": f"One of {', '.join(FORMATS)}."}
+    form = {
+        "schema": request | {"properties": {"file": file} | kept, "required": ["file"]},
+        "encoding": {key: {"contentType": "application/json"} for key in files.JSON_FIELDS},
+    }
+    return {"required": True, "content": {"multipart/form-data": form}}
+
+
+def _file_headers() -> Json:
+    notes = {header: f"The {key}" for key, header in files.ROUTE_HEADERS.items()}
+    notes[WARNING_HEADER] = "Any warnings, with commas between"
+    return {
+        header: {"description": f"{note}, percent-encoded.", "schema": {"type": "string"}}
+        for header, note in notes.items()
+    }
+
+
+@cache
+def _schemas() -> Json:
+    shapes = [Error, *(shape for its in OPERATIONS.values() for shape in (its.reply, its.body))]
+    _, schemas = models_json_schema(
+        [(shape, "validation") for shape in shapes if isinstance(shape, type)],
+        ref_template=_SCHEMAS + "{model}",
+    )
+    return dict(schemas["$defs"])
+
+
+@cache
+def _version() -> str:
+    return version("ct2serve")

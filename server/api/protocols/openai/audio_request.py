@@ -1,0 +1,109 @@
+"""A request for a transcript and its reply, as OpenAI words them. KServe takes the same fields."""
+
+from collections.abc import Generator, Mapping
+from dataclasses import dataclass
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import Field
+
+from ct2serve.api.fields import parse_own, warn_of_unknown
+from ct2serve.batching.context import RequestContext
+from ct2serve.config.validation import AnyCase, OneOrMany, Settings
+from ct2serve.errors import InvalidRequest
+from ct2serve.service import Service
+from ct2serve.speech.audio.options import Audio
+from ct2serve.speech.model.options import SpeechOptions, Timestamps
+from ct2serve.speech.output import formats
+from ct2serve.speech.output.transcript import Transcript
+
+ResponseFormat = Literal["json", "text", "srt", "vtt", "verbose_json"]
+
+
+class ReplyOptions(Settings):
+    response_format: Annotated[ResponseFormat, AnyCase]
+    timestamp_granularities: OneOrMany[Literal["segment", "word"]] = ("segment",)
+    include: OneOrMany[Literal["logprobs"]] = ()
+    # Terms to favour, which go in front of the prompt.
+    keywords: OneOrMany[str] = ()
+    target: str | None = Field(None, max_length=64)
+
+    @property
+    def timestamps(self) -> Timestamps:
+        if self.response_format == "verbose_json":
+            return "word" if "word" in self.timestamp_granularities else "segment"
+        return formats.TIMESTAMPS_FOR[
+            "text" if self.response_format == "json" else self.response_format
+        ]
+
+
+# The two that are left out follow from the reply's format.
+_KNOWN = {*ReplyOptions.model_fields, *SpeechOptions.model_fields} - {"timestamps", "logprobs"}
+
+
+@dataclass(frozen=True)
+class AudioRequest:
+    speech: SpeechOptions
+    reply: ReplyOptions
+    # About the request itself.
+    warnings: list[str]
+
+    @classmethod
+    def parse(cls, fields: Mapping[str, Any]) -> Self:
+        reply = parse_own(ReplyOptions, fields)
+        warnings, given = warn_of_unknown(fields, _KNOWN), reply.given()
+        for name, needed in (("timestamp_granularities", "verbose_json"), ("include", "json")):
+            if name in given and reply.response_format != needed:
+                warnings.append(f"{name} was ignored: it needs response_format {needed}.")
+        logprobs = bool(reply.include) and reply.response_format == "json"
+        wants_words = reply.response_format == "verbose_json" and reply.timestamps == "word"
+        if reply.target and (logprobs or wants_words):
+            raise InvalidRequest("A translation has no word times or logprobs.", param="target")
+        speech = parse_own(SpeechOptions, fields, timestamps=reply.timestamps, logprobs=logprobs)
+        if reply.keywords:
+            speech = speech.updated(prompt=f"{', '.join(reply.keywords)}. {speech.prompt}".strip())
+        return cls(speech, reply, warnings)
+
+    def run(
+        self, service: Service, audio: Audio, context: RequestContext
+    ) -> Generator[Transcript, None, None]:
+        return service.transcribe_parts(audio, self.speech, self.reply.target, context)
+
+    def render(self, transcript: Transcript) -> str | dict[str, Any]:
+        """The body of the reply: bare text, or an object for the JSON formats."""
+        response_format = self.reply.response_format
+        if response_format == "json":
+            return self.to_json(transcript)
+        if response_format != "verbose_json":
+            return formats.render(transcript, response_format)
+        body = formats.to_verbose_json(transcript) | self._common_fields(transcript)
+        for granularity in {"segment", "word"} - set(self.reply.timestamp_granularities):
+            del body[f"{granularity}s"]
+        return body | ({"language": "english"} if transcript.task == "translate" else {})
+
+    def to_json(self, transcript: Transcript) -> dict[str, Any]:
+        return {
+            "text": formats.to_text(transcript),
+            "languages": [{"code": transcript.language}] if transcript.language else [],
+            **self.logprobs(transcript),
+            **self._common_fields(transcript),
+        }
+
+    def logprobs(self, transcript: Transcript) -> dict[str, Any]:
+        """The field of that name, if it was asked for."""
+        entries = [
+            {
+                "token": token.utf8.decode(errors="replace"),
+                "logprob": token.logprob,
+                "bytes": list(token.utf8),
+            }
+            for segment in transcript.segments
+            for token in segment.logprobs
+        ]
+        return {"logprobs": entries} if self.speech.logprobs else {}
+
+    def _common_fields(self, transcript: Transcript) -> dict[str, Any]:
+        return {
+            **({"target": self.reply.target} if self.reply.target else {}),
+            "usage": {"type": "duration", "seconds": transcript.duration},
+            "warnings": [*self.warnings, *transcript.warnings],
+        }

@@ -1,0 +1,38 @@
+"""A request's deadlines and cancellation. It is also the request's identity in a queue."""
+
+import math
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+from ct2serve.errors import CallerLeft, Ct2serveError, DeadlineExceeded
+
+# A caller's leaving can only be polled, so waiting threads wake this often.
+POLL_S = 0.25
+
+
+@dataclass(eq=False)
+class RequestContext:
+    """One per request. Jobs with the same context share a turn. The default has no deadline."""
+
+    timeout_s: float = math.inf
+    # The longest wait for any one job to start.
+    queue_timeout_s: float = math.inf
+    # The longest wait for admission to a full model.
+    admission_timeout_s: float = 0
+    caller_left: Callable[[], bool] = lambda: False
+    issued_at: float = field(default_factory=time.monotonic)
+    # Set once the service has admitted the request. Copies of the context share it.
+    permit: object | None = None
+
+    def reason_to_stop(self) -> Ct2serveError | None:
+        if self.caller_left():
+            return CallerLeft("The caller closed the connection.")
+        if time.monotonic() - self.issued_at > self.timeout_s:
+            return DeadlineExceeded(f"The request passed its time limit of {self.timeout_s:g} s.")
+        return None
+
+    def check(self) -> None:
+        """Raises if nobody can use the result any more. Long preparation should call this."""
+        if error := self.reason_to_stop():
+            raise error

@@ -1,0 +1,1 @@
+"""The cores, memory and devices that all models share."""

@@ -1,0 +1,134 @@
+"""The usable cores, and how all models share them."""
+
+import math
+import os
+import threading
+from collections import Counter, defaultdict, deque
+from collections.abc import Iterator
+from contextlib import contextmanager
+from enum import Enum, auto
+from pathlib import Path
+
+MAX_DEFAULT_THREADS = 4
+# After this long a batch starts without free cores, so one slow model cannot hold up another.
+MAX_WAIT_FOR_CORES_S = 2.0
+
+
+class Width(Enum):
+    """What suits a model's replicas on a CPU, unless the configuration says."""
+
+    # One thread each, which gets the most out of a core.
+    NARROW = auto()
+    # Several threads share each batch, so that a lone caller is quick.
+    WIDE = auto()
+    # Can borrow idle cores. So it is narrow, unless that would cut its batches too small.
+    ELASTIC = auto()
+
+
+def usable_cores() -> int:
+    """The smaller of the affinity mask and the container's quota, where the system has them."""
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    return max(1, int(min(cores or 1, cgroup_quota())))
+
+
+def cgroup_quota(
+    mount: Path = Path("/sys/fs/cgroup"), membership: Path = Path("/proc/self/cgroup")
+) -> float:
+    """In cores: the tightest limit on this process's group or its ancestors, in v1 or v2."""
+    groups = {Path("/")}
+    for line in _read(membership).splitlines():
+        _, controllers, path = line.split(":", 2)
+        if not controllers or "cpu" in controllers.split(","):
+            groups.update((Path(path), *Path(path).parents))
+    quota = math.inf
+    for group in groups:
+        v2, v1 = mount.joinpath(*group.parts[1:]), mount.joinpath("cpu", *group.parts[1:])
+        limit = _read(v2 / "cpu.max") or _read(v1 / "cpu.cfs_quota_us") + " " + _read(
+            v1 / "cpu.cfs_period_us"
+        )
+        match limit.split():
+            case [allowed, period] if allowed.isdigit():
+                quota = min(quota, int(allowed) / int(period))
+    return quota
+
+
+def _read(path: Path) -> str:
+    try:
+        return path.read_text()
+    except OSError:
+        return ""
+
+
+class CoreBudget:
+    """Gives each model its threads when it loads, and each batch its cores when it runs."""
+
+    def __init__(self, cores: int | None = None) -> None:
+        self.cores = cores or usable_cores()
+        self._changed = threading.Condition()
+        # Two entries while a reload has an old and a new version of the model.
+        self._helpers: defaultdict[object, list[int]] = defaultdict(list)
+        self._in_use: Counter[object] = Counter()
+        self._waiting: deque[tuple[object, object]] = deque()
+        self._share = 1
+
+    def assign(
+        self, owner: object, replicas: int | None, threads: int | None, width: Width
+    ) -> tuple[int, int]:
+        """Replicas and threads per replica on a CPU, filling in whichever is None.
+
+        A replica with several threads keeps its OpenMP helper threads while it is loaded. Once a
+        process has as many helpers as cores, GNU OpenMP makes them all sleep at every barrier,
+        which is slower than having none. So models get helpers only while some are left.
+        """
+        wide = width is Width.WIDE or (width is Width.ELASTIC and self.cores > MAX_DEFAULT_THREADS)
+        with self._changed:
+            if threads is None:
+                count = replicas or math.ceil(self.cores / MAX_DEFAULT_THREADS)
+                threads = max(1, self.cores // count) if wide or replicas else 1
+                if count * (threads - 1) > self._spare_helpers(apart_from=owner):
+                    threads = 1
+            replicas = replicas or max(1, self.cores // threads)
+            self._helpers[owner].append(replicas * (threads - 1))
+            return replicas, threads
+
+    def release(self, owner: object) -> None:
+        with self._changed:
+            del self._helpers[owner][:1]
+
+    def share(self) -> int:
+        """How many threads a running single-threaded batch may use just now. Takes no lock."""
+        return self._share
+
+    @contextmanager
+    def take(self, owner: object, threads: int) -> Iterator[None]:
+        """Holds cores for one batch. Models get them in order of asking; none waits for itself."""
+        place = (owner, object())
+
+        def may_start() -> bool:
+            used = self._in_use.total()
+            has_room = used + threads <= self.cores or used == self._in_use[owner]
+            return has_room and self._waiting[0] is place
+
+        with self._changed:
+            self._waiting.append(place)
+            self._changed.wait_for(may_start, MAX_WAIT_FOR_CORES_S)
+            self._waiting.remove(place)
+            self._in_use += Counter({owner: threads})
+            self._divide_idle_cores()
+            self._changed.notify_all()
+        try:
+            yield
+        finally:
+            with self._changed:
+                self._in_use -= Counter({owner: threads})
+                self._divide_idle_cores()
+                self._changed.notify_all()
+
+    def _divide_idle_cores(self) -> None:
+        used = max(1, self._in_use.total())
+        to_lend = max(0, min(self.cores - used, self._spare_helpers()))
+        self._share = min(MAX_DEFAULT_THREADS, 1 + to_lend // used)
+
+    def _spare_helpers(self, apart_from: object = None) -> int:
+        held = (counts for owner, counts in self._helpers.items() if owner != apart_from)
+        return self.cores - 1 - sum(map(sum, held))

@@ -1,0 +1,1 @@
+"""Decodes recordings, and finds the speech in them."""

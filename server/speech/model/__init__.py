@@ -1,0 +1,1 @@
+"""A Whisper model: its options, its input, its vocabulary and its engine."""

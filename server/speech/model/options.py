@@ -1,0 +1,41 @@
+"""What a caller may ask of a speech model."""
+
+from typing import Annotated, Literal
+
+from pydantic import Field, field_validator
+
+from ct2serve.config.decoding import MAX_SPEECH_BEAM_SIZE
+from ct2serve.config.validation import OneOrMany
+from ct2serve.speech.audio.options import AudioOptions
+
+Task = Literal["transcribe", "translate"]
+Timestamps = Literal["none", "segment", "word"]
+
+
+class SpeechOptions(AudioOptions):
+    """`parse_request` builds it, also from the strings of a form or a query."""
+
+    # None: the first speech model of the configuration.
+    model: str | None = None
+    # The spoken language. With none or "auto" it is detected, among `languages` if those are given.
+    language: str | None = None
+    languages: Annotated[OneOrMany[str], Field(max_length=200)] = ()
+    # "translate" writes English, whatever is spoken.
+    task: Task = "transcribe"
+    # Spellings or style to follow.
+    prompt: str = Field("", max_length=100_000)
+    # Zero also allows a window that went wrong to be retried at higher temperatures.
+    temperature: float = Field(0.0, ge=0, le=1)
+    # None: the model's setting.
+    beam_size: int | None = Field(None, ge=1, le=MAX_SPEECH_BEAM_SIZE)
+    # "none" is fastest, and gives one segment for each window of up to 30 s.
+    timestamps: Timestamps = "none"
+    logprobs: bool = False
+    per_channel: bool = False
+    # How sure the voice detector must be. Zero sends all sound to the model.
+    speech_threshold: float = Field(0.5, ge=0, lt=1)
+
+    @field_validator("language")
+    @classmethod
+    def _auto_is_none(cls, language: str | None) -> str | None:
+        return None if language and language.lower() == "auto" else language

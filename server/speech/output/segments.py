@@ -1,0 +1,158 @@
+"""Turns a window's tokens into segments and words, timed on the recording's clock."""
+
+import codecs
+import math
+from collections.abc import Iterator, Sequence
+from statistics import fmean
+from typing import NamedTuple
+
+import regex
+
+from ct2serve.languages import SPACELESS
+from ct2serve.speech.audio.voice import Span, Window
+from ct2serve.speech.model.engine import Decoded
+from ct2serve.speech.model.features import FRAMES_PER_SECOND
+from ct2serve.speech.model.options import SpeechOptions
+from ct2serve.speech.model.vocabulary import Vocabulary
+from ct2serve.speech.output.transcript import Segment, TokenLogprob, Word
+from ct2serve.speech.quality.checks import compression_ratio
+
+_SPOKEN = regex.compile(r"[\p{L}\p{N}]")
+# In scripts without spaces, each token counts as a word.
+_UNSPACED = regex.compile(f"[{SPACELESS}]")
+# The voice detector is a little late to notice speech.
+_SLACK_SECONDS = 0.1
+
+
+class _Stretch(NamedTuple):
+    tokens: list[int]
+    start: float
+    end: float
+
+
+class _Piece(NamedTuple):
+    """Whole characters, and which of the window's text tokens spell them."""
+
+    text: str
+    first: int
+    stop: int
+
+
+def build_segments(
+    window: Window, decoded: Decoded, vocabulary: Vocabulary, options: SpeechOptions
+) -> Iterator[Segment]:
+    ratio = compression_ratio(decoded.text.strip().encode())
+    timeline = _Timeline(window)
+    stop = 0
+    for stretch in _stretches(decoded.tokens, vocabulary, window.seconds):
+        spellings = [vocabulary.utf8(token) for token in vocabulary.text_tokens(stretch.tokens)]
+        first, stop = stop, stop + len(spellings)
+        text = b"".join(spellings).decode(errors="replace")
+        if not _SPOKEN.search(text):
+            continue
+        words: tuple[Word, ...] = ()
+        if options.timestamps == "word":
+            words = tuple(_words(_pieces(spellings, first), decoded, timeline))
+            start, end = words[0].start, words[-1].end
+        else:
+            start, end = timeline.place_segment(stretch.start, stretch.end)
+        logprobs = tuple(
+            TokenLogprob(spelling, math.log(max(decoded.token_probabilities[index], 1e-30)))
+            for index, spelling in enumerate(spellings if options.logprobs else (), first)
+        )
+        yield Segment(
+            start=start,
+            end=end,
+            text=text if text[0] == " " or _UNSPACED.search(text) else f" {text}",
+            tokens=tuple(stretch.tokens),
+            seek=round(window.start * FRAMES_PER_SECOND),
+            temperature=decoded.temperature,
+            avg_logprob=decoded.avg_logprob,
+            compression_ratio=ratio,
+            no_speech_prob=decoded.no_speech_prob,
+            words=words,
+            logprobs=logprobs,
+        )
+
+
+def unread_from(window: Window, tokens: Sequence[int], vocabulary: Vocabulary) -> float | None:
+    """Where Whisper stopped, if it left speech unread, as it does before an unfinished sentence."""
+    if len(tokens) < 3 or (stopped := vocabulary.seconds(tokens[-1])) is None or stopped < 0.5:
+        return None
+    # Two timestamps open a segment. One alone claims that nothing follows, so it takes more proof.
+    opened = vocabulary.seconds(tokens[-2]) is not None
+    return stopped if window.speech_after(stopped) > (0.3 if opened else 3.0) else None
+
+
+def _stretches(tokens: Sequence[int], vocabulary: Vocabulary, end: float) -> Iterator[_Stretch]:
+    start, held, has_text = 0.0, [], False
+    for token in tokens:
+        held.append(token)
+        if (seconds := vocabulary.seconds(token)) is None:
+            has_text = True
+            continue
+        if has_text:
+            yield _Stretch(held, start, seconds)
+            held, has_text = [], False
+        start = seconds
+    if has_text:
+        yield _Stretch(held, start, end)
+
+
+def _pieces(spellings: Sequence[bytes], first: int) -> Iterator[_Piece]:
+    decoder = codecs.getincrementaldecoder("utf-8")("replace")
+    text, last = "", first + len(spellings)
+    for stop, spelling in enumerate(spellings, first + 1):
+        text += decoder.decode(spelling, final=stop == last)
+        if not decoder.getstate()[0]:
+            yield _Piece(text, first, stop)
+            text, first = "", stop
+
+
+def _words(pieces: Iterator[_Piece], decoded: Decoded, timeline: "_Timeline") -> Iterator[Word]:
+    groups: list[list[_Piece]] = []
+    for piece in pieces:
+        begins = piece.text.startswith(" ") or _UNSPACED.match(piece.text)
+        if not groups or (begins and _spoken(groups[-1])):
+            groups.append([])
+        groups[-1].append(piece)
+    if len(groups) > 1 and not _spoken(groups[-1]):
+        groups[-2:] = [groups[-2] + groups[-1]]
+    for group in groups:
+        # Punctuation is aligned with the pause that it stands for, which is no part of the word.
+        spoken = _spoken(group)
+        first, stop = spoken[0].first, spoken[-1].stop
+        start, end = timeline.place_word(decoded.token_times[first], decoded.token_times[stop])
+        probability = fmean(decoded.token_probabilities[first:stop])
+        yield Word("".join(piece.text for piece in group), start, end, probability)
+
+
+def _spoken(pieces: list[_Piece]) -> list[_Piece]:
+    return [piece for piece in pieces if _SPOKEN.search(piece.text)]
+
+
+class _Timeline:
+    """Keeps times in order, inside the window, and off its silences."""
+
+    def __init__(self, window: Window) -> None:
+        self._window = window
+        self._reached = 0.0
+
+    def place_segment(self, start: float, end: float) -> Span:
+        voiced = self._voiced(start, end)
+        return self._place(voiced[0][0], voiced[-1][1])
+
+    def place_word(self, start: float, end: float) -> Span:
+        return self._place(*max(self._voiced(start, end), key=lambda span: span[1] - span[0]))
+
+    def _voiced(self, start: float, end: float) -> list[Span]:
+        overlaps = (
+            (max(start, a - _SLACK_SECONDS), min(end, b + _SLACK_SECONDS))
+            for a, b in self._window.speech
+        )
+        return [(a, b) for a, b in overlaps if a < b] or [(start, end)]
+
+    def _place(self, start: float, end: float) -> Span:
+        start = min(max(start, self._reached), self._window.seconds)
+        self._reached = end = min(max(end, start), self._window.seconds)
+        return round(self._window.start + start, 3), round(self._window.start + end, 3)

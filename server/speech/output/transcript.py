@@ -1,0 +1,75 @@
+"""What comes back. Times are seconds from the start of the recording."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from typing import Self
+
+from ct2serve.speech.model.options import Task
+
+
+@dataclass(frozen=True, slots=True)
+class Word:
+    # With its punctuation and leading space, so that a segment's words add up to its text.
+    text: str
+    start: float
+    end: float
+    probability: float
+
+
+@dataclass(frozen=True, slots=True)
+class TokenLogprob:
+    # A token may be part of a character, so it is bytes.
+    utf8: bytes
+    logprob: float
+
+
+@dataclass(frozen=True, slots=True)
+class Segment:
+    start: float
+    end: float
+    # With the leading space that joins it to the segment before, in scripts that use one.
+    text: str
+    tokens: tuple[int, ...]
+    # These five describe the window that it came from. `seek` is its start, in hundredths.
+    seek: int
+    temperature: float
+    avg_logprob: float
+    compression_ratio: float
+    no_speech_prob: float
+    # These three are filled on request.
+    words: tuple[Word, ...] = ()
+    logprobs: tuple[TokenLogprob, ...] = ()
+    channel: int | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Transcript:
+    """A whole recording's transcript, or one part of it as it streams.
+
+    A part has only its own segments and warnings, with the language and duration known so far.
+    """
+
+    segments: tuple[Segment, ...] = ()
+    # What is spoken, as an ISO 639 code. None: not given, and there is no speech to tell it by.
+    language: str | None = None
+    duration: float = 0.0
+    task: Task = "transcribe"
+    warnings: tuple[str, ...] = ()
+
+    @property
+    def text(self) -> str:
+        return "".join(segment.text for segment in self.segments).strip()
+
+    @property
+    def words(self) -> list[Word]:
+        return [word for segment in self.segments for word in segment.words]
+
+    @classmethod
+    def join(cls, parts: Iterable[Self]) -> Self:
+        whole = cls()
+        segments: list[Segment] = []
+        warnings: list[str] = []
+        for whole in parts:
+            segments += whole.segments
+            warnings += whole.warnings
+        return replace(whole, segments=tuple(segments), warnings=tuple(warnings))

@@ -1,0 +1,1 @@
+"""Finds windows that were transcribed badly."""

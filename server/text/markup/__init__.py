@@ -1,0 +1,1 @@
+"""Takes text apart into sentences and what must not be translated, and puts it together again."""

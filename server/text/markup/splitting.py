@@ -1,0 +1,109 @@
+"""Where sentences begin and end, and where a long one is best cut."""
+
+import re
+from collections.abc import Iterator
+from itertools import chain, islice, pairwise
+
+import regex
+import sentencex
+
+from ct2serve.languages import language_of
+from ct2serve.text.markup.writing import weight
+
+Span = tuple[int, int]
+
+# Models lose the end of longer sentences: t5-small from about 90 words.
+MAX_WORDS = 60
+MAX_WEIGHT = 400
+# sentencex holds the interpreter's lock, so it gets this many characters at a time.
+_WINDOW = 20_000
+
+# sentencex keeps a whole quotation together, and a model given several sentences drops some.
+_ENCLOSING = regex.compile(r"[\p{Ps}\p{Pe}\"“”«»‹›`]|(?<!\p{L})['‘’]|['‘’](?!\p{L})")
+_CLOSING = regex.compile(r"(?:[\p{Pe}\"”’'»›]|[“‘«‹](?![\p{L}\p{N}])|\s[»›](?![\p{L}\p{N}]))*+")
+# Its rules for other languages than English miss some initials and titles.
+_TITLE = regex.compile(r"(?<!\w)(?:\p{Lu}|Mme|Mlle|Mrs?|Dr|Prof|Sra?)\.$")
+_GOES_ON = regex.compile(r"\s*+[\p{Ll},;:.、，とっ]")
+_LEADING = re.compile(r"[\s\ufeff]*+(?:(?:[-*+•·#>–—]++|\d{1,3}\))\s++)*+")
+# Places to cut, the best first. Each match ends where the second half may begin.
+_CLAUSE_ENDS = [
+    regex.compile(r"[.!?;:…][\"”’)]*+\s|[。！？；：]"),
+    regex.compile(r",[\"”’]?\s|[，、،]|\s[-–—]\s|—"),
+]
+_WORD_ENDS = [regex.compile(r"\s"), regex.compile(r"\X")]
+_WORD = re.compile(r"\S+")
+_VISIBLE = re.compile(r"\S")
+
+
+def sentence_spans(text: str, language: str | None, breaks: list[int]) -> Iterator[Span]:
+    """Sentences of a length that models can take, less the whitespace and bullets around them."""
+    for line_start, line_end in pairwise([0, *breaks, len(text)]):
+        line = text[line_start:line_end]
+        ends = _sentence_ends(line, language_of(language or "en"))
+        for start, end in pairwise(chain([0], ends, [len(line)])):
+            for first, last in _short_spans(line, *_trimmed(line, start, end)):
+                yield line_start + first, line_start + last
+
+
+def clause_end(text: str) -> int | None:
+    """The clause boundary nearest to the middle, unless it leaves next to nothing on one side."""
+    return _cut_point(text, len(text) // 6, len(text) * 5 // 6, _CLAUSE_ENDS)
+
+
+def middle(text: str) -> int:
+    """The best place to cut a text of at least two characters in two."""
+    start = max(1, len(text) // 6)
+    return _cut_point(text, start, len(text) - start, _CLAUSE_ENDS + _WORD_ENDS) or len(text) // 2
+
+
+def _sentence_ends(line: str, language: str) -> Iterator[int]:
+    last = 0
+    for stop in _stops(line, language):
+        if language != "en" and _TITLE.search(line, max(0, stop - 5), stop):
+            continue
+        closing = _CLOSING.match(line, stop)
+        end = closing.end() if closing else stop
+        if end > last and not (end > stop and _GOES_ON.match(line, end)):  # "Go!" she said.
+            yield (last := end)
+
+
+def _stops(line: str, language: str) -> Iterator[int]:
+    start = 0
+    while start < len(line):
+        end = start + _WINDOW
+        bare = re.sub(r"\s", " ", _ENCLOSING.sub(" ", line[start:end]))
+        # Lone surrogates are not UTF-8, which sentencex needs.
+        bare = bare.encode(errors="replace").decode()
+        stop = start
+        for found in sentencex.get_sentence_boundaries(language, bare)[:-1]:
+            yield (stop := start + found["start_index"] + len(found["text"].rstrip()))
+        # The next window begins with this one's unfinished sentence.
+        start = stop if end < len(line) and stop > start + _WINDOW // 2 else end
+
+
+def _trimmed(text: str, start: int, end: int) -> Span:
+    leading = _LEADING.match(text, start, end)
+    start = leading.end() if leading else start
+    return start, start + len(text[start:end].rstrip())
+
+
+def _short_spans(text: str, start: int, end: int) -> Iterator[Span]:
+    while start < end:
+        window = text[start : min(end, start + MAX_WEIGHT)]
+        room = int(len(window) * min(1, MAX_WEIGHT / weight(window)))
+        if surplus := next(islice(_WORD.finditer(window), MAX_WORDS, None), None):
+            room = min(room, surplus.start())
+        if start + room >= end:
+            yield start, end
+            return
+        stop = start + (_cut_point(window, room // 3, room, _CLAUSE_ENDS + _WORD_ENDS) or room)
+        yield start, start + len(text[start:stop].rstrip())
+        following = _VISIBLE.search(text, stop, end)
+        start = following.start() if following else end
+
+
+def _cut_point(text: str, start: int, end: int, patterns: list[regex.Pattern[str]]) -> int | None:
+    for pattern in patterns:
+        if places := [match.end() for match in pattern.finditer(text, start, end)]:
+            return min(places, key=lambda place: abs(2 * place - start - end))
+    return None

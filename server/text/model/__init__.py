@@ -1,0 +1,1 @@
+"""A translation model: its tokenizers, its family and its engine."""

@@ -1,0 +1,150 @@
+"""CTranslate2's Translator on one device, fed with batches."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from ct2serve.batching.job import Batch
+from ct2serve.config.decoding import Decoding
+from ct2serve.errors import InvalidRequest, one_line
+from ct2serve.hosting.parking import Ct2Weights
+from ct2serve.hosting.resources.cores import Width
+from ct2serve.hosting.resources.devices import Placement
+from ct2serve.hosting.resources.openmp import Team
+
+
+@dataclass(frozen=True)
+class Segment:
+    """A job's item: exactly the tokens that the model is to read."""
+
+    source: list[str]
+    # The most tokens to write, the prefix and the end token included.
+    max_length: int
+    target_prefix: list[str] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class Hypothesis:
+    # With the target prefix, without the end token.
+    tokens: list[str]
+    score: float
+    # False: cut off at the length limit.
+    finished: bool = True
+    # With `return_attention`: a row per token, a column per token of the segment's source.
+    attention: list[list[float]] | None = None
+
+
+TextBatch = Batch[Segment, list[Hypothesis]]
+
+
+def width_for(decoding: Decoding) -> Width:
+    """Borrowing cores takes the token callback."""
+    return Width.ELASTIC if _has_callback(decoding) else Width.WIDE
+
+
+def _has_callback(decoding: Decoding) -> bool:
+    return decoding.is_greedy and decoding.num_hypotheses == 1 and not decoding.return_alternatives
+
+
+class TextEngine(Ct2Weights):
+    def __init__(
+        self, folder: Path, placement: Placement, end_token: str, trial: Segment, **arguments: Any
+    ) -> None:
+        import ctranslate2
+
+        super().__init__(ctranslate2.Translator(str(folder), **placement.arguments(), **arguments))
+        self._end_token = end_token
+        self._trial = trial
+        self._allowed_threads = placement.allowed_threads
+
+    def try_out(self) -> None:
+        self.ct2_model.translate_batch([self._trial.source], beam_size=1, max_decoding_length=2)
+
+    def run(self, batch: TextBatch) -> list[list[Hypothesis]]:
+        decoding: Decoding = batch.key
+        end_tokens = list(decoding.end_token or [self._end_token])
+        options = dict(decoding) | {
+            "end_token": end_tokens,
+            "max_decoding_length": max(segment.max_length for segment in batch.items),
+            "max_input_length": 0,  # Never cut: the length was checked when the job was made.
+            "return_end_token": True,
+            "return_scores": True,
+            # A coverage penalty without attention is a segmentation fault in greedy search.
+            "return_attention": decoding.return_attention or bool(decoding.coverage_penalty),
+        }
+        if _has_callback(decoding):
+            needs_attention = options["return_attention"] or decoding.replace_unknowns
+            team = Team(self._allowed_threads) if self._allowed_threads else None
+            options["callback"] = _TokenCallback(
+                batch, end_tokens, team, answer_early=not needs_attention
+            )
+        prefixes = [segment.target_prefix or None for segment in batch.items]
+        try:
+            results = self.ct2_model.translate_batch(
+                [segment.source for segment in batch.items],
+                prefixes if any(prefixes) else None,
+                **options,
+            )
+        except ValueError as error:  # The engine's word for options that it rejects.
+            raise InvalidRequest(one_line(error)) from None
+        return [
+            [
+                _hypothesis(
+                    tokens,
+                    score,
+                    end_tokens,
+                    result.attention[rank] if decoding.return_attention else None,
+                )
+                for rank, (tokens, score) in enumerate(
+                    zip(result.hypotheses, result.scores, strict=True)
+                )
+            ]
+            for result in results
+        ]
+
+
+class _TokenCallback:
+    """Sees each token of a greedy batch, so that no sentence waits for the longest one."""
+
+    def __init__(
+        self, batch: TextBatch, end_tokens: list[str], team: Team | None, *, answer_early: bool
+    ) -> None:
+        self._batch = batch
+        self._team = team
+        # Counted as they appear, since the engine skips a source with no words.
+        self._unfinished = 0
+        self._end_tokens = end_tokens
+        self._answer_early = answer_early
+        self._tokens: list[list[str]] = [[] for _ in batch.items]
+        self._log_probs = [0.0] * len(batch.items)
+
+    def __call__(self, step: Any) -> bool:
+        """True stops this one item."""
+        self._unfinished += not self._tokens[step.batch_id]
+        stops = self._record(step)
+        self._unfinished -= stops
+        if self._team and self._unfinished:
+            self._team.adjust()
+        elif self._team:
+            self._team.release()
+        return stops
+
+    def _record(self, step: Any) -> bool:
+        index = step.batch_id
+        tokens = self._tokens[index]
+        tokens.append(step.token)
+        self._log_probs[index] += step.log_prob
+        if not step.is_last and len(tokens) < self._batch.items[index].max_length:
+            return not self._batch.is_wanted(index)
+        if self._answer_early:
+            score = self._log_probs[index] / len(tokens) ** self._batch.key.length_penalty
+            self._batch.answer(index, [_hypothesis(tokens, score, self._end_tokens, None)])
+        return True
+
+
+def _hypothesis(
+    tokens: list[str], score: float, end_tokens: list[str], attention: list[list[float]] | None
+) -> Hypothesis:
+    finished = bool(tokens) and tokens[-1] in end_tokens
+    length = len(tokens) - finished
+    return Hypothesis(tokens[:length], score, finished, attention and attention[:length])

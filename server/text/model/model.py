@@ -1,0 +1,155 @@
+"""An opened translation model: makes jobs of text, and text of their results."""
+
+import json
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from pydantic import ValidationError
+
+from ct2serve.batching.job import Job
+from ct2serve.batching.scheduler import BatchPolicy
+from ct2serve.config.decoding import Decoding
+from ct2serve.config.schema import ModelConfig
+from ct2serve.config.validation import dotted, explain
+from ct2serve.converters.folder.manifest import MANIFEST_NAME, Manifest, Thresholds
+from ct2serve.errors import ConfigError, InvalidRequest
+from ct2serve.hosting.interfaces import Engine
+from ct2serve.hosting.resources.devices import Placement
+from ct2serve.languages import closest
+from ct2serve.text.markup.glossary import Glossary
+from ct2serve.text.model.alphabet import Alphabet
+from ct2serve.text.model.cache import Cache
+from ct2serve.text.model.engine import Hypothesis, Segment, TextEngine, width_for
+from ct2serve.text.model.families import find_family
+from ct2serve.text.model.families.base import Family, Frame
+from ct2serve.text.model.passthrough import Passthrough
+from ct2serve.text.model.tokenizers import Tokenizer, open_tokenizer
+
+TextJob = Job[Segment, list[Hypothesis]]
+
+# For models with no limit of their own: attention's memory grows with the square of the length.
+DEFAULT_MAX_POSITIONS = 1024
+# Unless told otherwise, output may be this many times as long as its source, plus the margin.
+LENGTH_RATIO = 3
+LENGTH_MARGIN = 24
+
+
+class TextModel:
+    def __init__(
+        self,
+        config: ModelConfig,
+        folder: Path,
+        manifest: Manifest,
+        max_input_length: int | None = None,
+        **engine_arguments: Any,
+    ) -> None:
+        self.config = config
+        self.folder = folder
+        self.manifest = manifest
+        self.source_tokenizer, self.target_tokenizer = _open_tokenizers(config, folder, manifest)
+        self.family = find_family(manifest.family)(manifest, self.source_tokenizer)
+        self.thresholds = _thresholds(self.family, manifest)
+        self.decoding = Decoding().updated(**manifest.decoding | config.decoding.given())
+        self.width = width_for(self.decoding)
+        self.passthrough: Passthrough | None = None
+        # These last as long as this version of the model, so that no result outlives its weights.
+        self.cache: Cache[Any] = Cache(config.cache_size)
+        self._glossaries: dict[str | None, Glossary | None] = {}
+        self._engine_arguments = engine_arguments
+
+        settings_file = folder / "config.json"
+        settings = json.loads(settings_file.read_bytes()) if settings_file.exists() else {}
+        self.end_token: str = settings.get("eos_token", "</s>")
+        adds_end = settings.get("add_source_eos", False)
+        self._source_end = [self.end_token] * (self.family.needs_source_end and not adds_end)
+        asked = max_input_length
+        self._max_positions = manifest.max_positions or max(asked or 0, DEFAULT_MAX_POSITIONS)
+        added = len(self._source_end) + adds_end + settings.get("add_source_bos", False)
+        self._max_source_tokens: int = (
+            min(self._max_positions, asked or self._max_positions) - added
+        )
+
+    @cached_property
+    def alphabet(self) -> Alphabet:
+        return Alphabet(self.folder, self.source_tokenizer.encode)
+
+    def glossary(self, target: str | None) -> Glossary | None:
+        """The model's own terms: those for any target, and those for this one."""
+        if target not in self._glossaries:
+            entries = self.config.glossary
+            terms = {key: value for key, value in entries.items() if isinstance(value, str)}
+            tables = {key: value for key, value in entries.items() if isinstance(value, dict)}
+            terms |= tables.get(closest(target or "", tables) or "", {})
+            self._glossaries[target] = Glossary(terms) if terms else None
+        return self._glossaries[target]
+
+    def max_tokens(self, frame: Frame) -> int:
+        """The most tokens of text that fit in one job."""
+        return self._max_source_tokens - len(frame.before)
+
+    def job(
+        self, tokens: list[str], frame: Frame, decoding: Decoding, prefix: list[str] | None = None
+    ) -> TextJob:
+        """`tokens` come from `source_tokenizer`. `prefix` forces the start of the translation."""
+        if len(tokens) > self.max_tokens(frame):
+            raise InvalidRequest(
+                f"A segment has {len(tokens)} tokens, and the model takes at most "
+                f"{self.max_tokens(frame)}. Split it, or use /v1/translate with a YAML model."
+            )
+        if problem := decoding.too_many_hypotheses:
+            raise InvalidRequest(problem, param="num_hypotheses")
+        target_prefix = frame.target_prefix + (prefix or [])
+        longest = decoding.max_decoding_length or max(
+            LENGTH_RATIO * len(tokens) + LENGTH_MARGIN + len(target_prefix),
+            decoding.min_decoding_length + 1,
+        )
+        longest = min(longest, self._max_positions - 1)
+        if max(len(target_prefix), decoding.min_decoding_length - 1) >= longest:
+            raise InvalidRequest(
+                f"The output is limited to {longest} tokens, which leaves no room for the target "
+                "prefix or the minimum length."
+            )
+        source = frame.before + tokens + self._source_end
+        source = self.passthrough.complete(source) if self.passthrough else source
+        width = max(decoding.beam_size, decoding.num_hypotheses)
+        cost = max(len(source), decoding.min_decoding_length) * width
+        return Job(Segment(source, longest, target_prefix), decoding, cost)
+
+    def tokens_of(self, hypothesis: Hypothesis, frame: Frame) -> list[str]:
+        """The translation's own tokens."""
+        return hypothesis.tokens[len(frame.target_prefix) :]
+
+    def text_of(self, hypothesis: Hypothesis, frame: Frame) -> str:
+        tokens = self.family.text_tokens(self.tokens_of(hypothesis, frame))
+        return self.target_tokenizer.decode(tokens)
+
+    def default_policy(self, device: str) -> BatchPolicy:
+        return BatchPolicy(64, 16384) if device == "cpu" else BatchPolicy(128, 32768)
+
+    def create_engine(self, placement: Placement) -> Engine:
+        trial = Segment(self.passthrough.complete(["."], ".") if self.passthrough else ["."], 2)
+        return TextEngine(self.folder, placement, self.end_token, trial, **self._engine_arguments)
+
+
+def _thresholds(family: Family, manifest: Manifest) -> Thresholds:
+    try:
+        return Thresholds.model_validate(dict(family.thresholds) | (manifest.thresholds or {}))
+    except ValidationError as error:
+        location, message = explain(error)
+        raise ConfigError(f"{MANIFEST_NAME}: thresholds.{dotted(location)}: {message}") from None
+
+
+def _open_tokenizers(
+    config: ModelConfig, folder: Path, manifest: Manifest
+) -> tuple[Tokenizer, Tokenizer]:
+    source, target = manifest.source_tokenizer, manifest.target_tokenizer
+    if config.tokenizer:
+        source, target = config.tokenizer.src, config.tokenizer.tgt
+    if source is None or target is None:
+        raise ConfigError(
+            f"{folder} holds no tokenizer. Put its SentencePiece model there, or set 'tokenizer:' "
+            "to that file, to a pyonmttok entry, or to 'space' for text that is tokenized already."
+        )
+    opened = open_tokenizer(source, folder)
+    return opened, opened if target == source else open_tokenizer(target, folder)

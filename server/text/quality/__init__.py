@@ -1,0 +1,1 @@
+"""Finds bad translations, and tries those sentences again."""

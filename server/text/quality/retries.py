@@ -1,0 +1,279 @@
+"""Translates sentences, checks each result, and tries other ways with those that are wrong.
+
+In order: another style of stand-in, a lead-in, beam search, a heading in lower case, and then
+halves, which go the same way. The retries of many sentences share batches too.
+"""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from statistics import fmean
+from typing import NamedTuple, Protocol
+
+import regex
+
+from ct2serve.config.schema import Checks
+from ct2serve.converters.folder.manifest import Thresholds
+from ct2serve.text.markup.splitting import clause_end, middle
+from ct2serve.text.markup.writing import gap_after, has_letters, weight
+from ct2serve.text.quality.checks import Fault, Languages, find_fault, is_empty, is_short, tidied
+from ct2serve.text.quality.standins import STYLES, Masked, hidden_spans
+
+# The lengths are weights: about characters of English.
+# Beam search needs a batch of its own. For a minor fault, only a text this short is worth it.
+_LABEL = 50
+# Halves, which can join any batch, are the cheaper cure for anything longer.
+_LONGEST_FOR_BEAM = 120
+_SHORTEST_TO_HALVE = 16
+
+_LEFT_AS_IT_WAS = {Fault.UNREADABLE, Fault.TOO_LONG, Fault.LOST, Fault.EMPTY, Fault.LOOPING}
+_MINOR_FAULTS = {Fault.UNKNOWN, Fault.UNBALANCED}
+_SEVERITY = {fault: -rank for rank, fault in enumerate([*Fault, None])}
+# A model that has begun by copying this keeps to its source, where it would otherwise invent.
+_LEAD_IN = "X0X: "
+_LED_IN = regex.compile(r"X0X ?: *(.*)", regex.DOTALL)
+_PIECE = regex.compile(r"([\s,.;:!?)]*+)(.*?)(\s*)", regex.DOTALL)
+
+
+class Candidate(NamedTuple):
+    text: str
+    score: float
+    finished: bool = True
+    unsure: bool = False
+
+
+class Decoder(Protocol):
+    """One model, for one pair of languages."""
+
+    languages: Languages
+    thresholds: Thresholds
+    checks: Checks
+    # Whether the caller set the length limit, so that reaching it is no reason to try again.
+    capped: bool
+
+    def decode(self, texts: list[str], *, beam: bool) -> list[list[Candidate]]:
+        """The best first, or none for a text that does not fit."""
+
+    def count_retries(self, sentences: int) -> None: ...
+
+    def missing_from(self, text: str) -> set[str]:
+        """The text's characters that the vocabulary lacks."""
+
+
+@dataclass(frozen=True, slots=True)
+class Outcome:
+    """Holds each kept word of its source exactly once, whatever went wrong."""
+
+    text: str
+    # None: no model wrote it.
+    score: float | None = None
+    fault: Fault | None = None
+    alternatives: tuple[str, ...] = ()
+
+
+def translate_once(decoder: Decoder, texts: Sequence[str]) -> list[Outcome]:
+    sentences = [_Attempts(decoder, text) for text in texts]
+    _attempt(decoder, [sentence for sentence in sentences if sentence.is_open], beam=False)
+    return [sentence.best for sentence in sentences]
+
+
+def translate_checked(decoder: Decoder, texts: Sequence[str]) -> list[Outcome]:
+    sentences = [_Attempts(decoder, text) for text in texts]
+    _attempt(decoder, [sentence for sentence in sentences if sentence.is_open], beam=False)
+    if faulty := [sentence for sentence in sentences if sentence.is_open]:
+        decoder.count_retries(len(faulty))
+        ways: list[tuple[Callable[[_Attempts], bool], bool]] = [
+            (_Attempts.change_style, False),
+            (_Attempts.lead_in, False),
+            (_Attempts.suits_beam_search, True),
+            (_Attempts.lower_case, False),
+        ]
+        for prepare, beam in ways:
+            _attempt(decoder, [t for t in faulty if t.is_open and prepare(t)], beam=beam)
+        _attempt_pieces(decoder, [sentence for sentence in faulty if sentence.is_open])
+    return [sentence.best for sentence in sentences]
+
+
+class _Attempts:
+    """A sentence, how it is next put to the model, and the best translation so far."""
+
+    def __init__(self, decoder: Decoder, text: str) -> None:
+        self.text, self._decoder = text, decoder
+        self._hidden = hidden_spans(text, decoder.missing_from(text))
+        self._styles = iter(STYLES)
+        self.masked = Masked(text, [], STYLES[0])
+        self.best = Outcome(text, fault=Fault.TOO_LONG)
+        self._tried = self._unsure = self._led_in = False
+        self.is_open = has_letters(text)
+        if not self.is_open:
+            self.best = Outcome(text)
+        elif self._is_unreadable():
+            self.best, self.is_open = Outcome(text, fault=Fault.UNREADABLE), False
+        elif self._hidden:
+            self.masked = Masked(text, self._hidden, STYLES[0])
+            self._next_style()
+
+    @property
+    def prompt(self) -> str:
+        return _LEAD_IN * self._led_in + self.masked.text
+
+    @property
+    def _is_long(self) -> bool:
+        return weight(self.text) > _LONGEST_FOR_BEAM
+
+    def consider(self, candidates: list[Candidate]) -> None:
+        outcomes = [self._judged(candidate) for candidate in candidates]
+        if not outcomes:
+            return
+        self._unsure = candidates[0].unsure
+        best = min(outcomes, key=lambda outcome: _SEVERITY[outcome.fault])
+        if not self._tried:
+            others = (o.text for o in outcomes if o is not best and not o.fault)
+            self.best, self._tried = replace(best, alternatives=tuple(others)), True
+        elif _SEVERITY[best.fault] < _SEVERITY[self.best.fault]:
+            self.best = best
+        fault = self.best.fault
+        self.is_open = not (
+            fault is None
+            # Without retries, only a sentence that never fitted the model goes on, in halves.
+            or self._decoder.checks != "retry"
+            or (fault in _MINOR_FAULTS and weight(self.text) > _LABEL)
+            or (fault is Fault.CUT_OFF and self._decoder.capped)
+        )
+
+    def change_style(self) -> bool:
+        return bool(self._hidden) and self.best.fault is Fault.LOST and self._next_style()
+
+    def lead_in(self) -> bool:
+        self._led_in = self._unsure
+        return self._led_in
+
+    def suits_beam_search(self) -> bool:
+        if self.best.fault is Fault.UNSURE:
+            return False  # Beam search finds a likelier invention, which would then pass.
+        if self.best.fault is Fault.COPIED and self.text.isupper():
+            return False  # Lower case is the better cure.
+        halves_would_do = self.best.fault not in (Fault.LOST, Fault.LONG)
+        return self._tried and not (halves_would_do and self._is_long)
+
+    def lower_case(self) -> bool:
+        """Models take a capitalised heading for a name."""
+        if self.best.fault is not Fault.COPIED or (self._is_long and not self.text.isupper()):
+            return False
+        heading = self.masked.text
+        longest_acronym = 0 if heading.isupper() else 3
+        lowered = (
+            w.lower() if w.isalpha() and (w.istitle() or len(w) > longest_acronym) else w
+            for w in heading.split(" ")
+        )
+        self.masked.text = heading[0] + " ".join(lowered)[1:]
+        return self.masked.text != heading
+
+    def pieces(self) -> list[str]:
+        """Gap, piece, gap, ..., gap. Empty if smaller pieces would not help."""
+        fault, text = self.best.fault, self.text
+        if fault in (Fault.LONG, Fault.UNSURE) or fault in _MINOR_FAULTS:
+            return []
+        if fault is Fault.COPIED and not self._is_long:
+            return []
+        if fault is Fault.LOST and self._hidden:
+            if weight(text) > _LABEL and (place := clause_end(text)):
+                return _halves(text, place)
+            return list(_around(text, self._hidden))
+        if fault is Fault.TOO_LONG:
+            return _halves(text, middle(text)) if len(text) > 1 else []
+        if weight(text) < _SHORTEST_TO_HALVE or (text.isascii() and " " not in text):
+            return []
+        return _halves(text, middle(text))
+
+    def join(self, pieces: list[str], outcomes: list[Outcome]) -> None:
+        text = pieces[0]
+        for source, outcome, gap in zip(pieces[1::2], outcomes, pieces[2::2], strict=True):
+            text += outcome.text + gap_after(source, outcome.text, gap)
+        fault = max((outcome.fault for outcome in outcomes), key=lambda f: _SEVERITY[f])
+        if fault is None and self._is_short(text):
+            fault = Fault.SHORT
+        if self.best.fault is Fault.COPIED and _SEVERITY[fault] > _SEVERITY[Fault.COPIED]:
+            return  # A copy has at least lost nothing.
+        scores = [outcome.score for outcome in outcomes if outcome.score is not None]
+        self.best = Outcome(text.strip(), fmean(scores) if scores else None, fault)
+
+    def _next_style(self) -> bool:
+        for style in self._styles:
+            if not self._decoder.missing_from(style.spell(0)):
+                self.masked = Masked(self.text, self._hidden, style)
+                return True
+        return False
+
+    def _is_unreadable(self) -> bool:
+        if not self._hidden:
+            return False
+        hidden = "".join(self.text[start:end] for start, end in self._hidden)
+        return sum(map(str.isalpha, hidden)) > 0.7 * sum(map(str.isalpha, self.text))
+
+    def _is_short(self, translation: str) -> bool:
+        decoder = self._decoder
+        return decoder.checks != "off" and is_short(
+            self.text, translation, decoder.languages, decoder.thresholds
+        )
+
+    def _fault(self, output: str, candidate: Candidate) -> Fault | None:
+        source, decoder = self.masked.text, self._decoder
+        if decoder.checks == "off":
+            return Fault.EMPTY if is_empty(output) else None
+        fault = find_fault(source, output, decoder.languages, decoder.thresholds)
+        if fault is Fault.LOOPING and decoder.checks == "warn":
+            return Fault.REPEATED
+        # A single word scores low whenever it has many synonyms, which says nothing.
+        if candidate.unsure and " " in source:
+            return max(fault, Fault.UNSURE, key=lambda f: _SEVERITY[f])
+        return fault
+
+    def _judged(self, candidate: Candidate) -> Outcome:
+        source, output = self.masked.text, candidate.text
+        if self._led_in:
+            if not (found := _LED_IN.fullmatch(output)):
+                return Outcome(self.text, fault=Fault.LOST)
+            output = found[1]
+        output = tidied(source, output)
+        restored = self.masked.restore(output)
+        if restored is None:
+            return Outcome(self.text, fault=Fault.LOST)
+        is_lost = self._hidden and has_letters(self.text) and not has_letters(restored)
+        fault = Fault.EMPTY if is_lost else self._fault(output, candidate)
+        if not candidate.finished and (self._decoder.capped or fault not in _LEFT_AS_IT_WAS):
+            fault = Fault.CUT_OFF
+        if fault in _LEFT_AS_IT_WAS:
+            return Outcome(self.text, fault=fault)
+        return Outcome(restored, candidate.score, fault)
+
+
+def _attempt(decoder: Decoder, sentences: list[_Attempts], *, beam: bool) -> None:
+    if sentences:
+        results = decoder.decode([sentence.prompt for sentence in sentences], beam=beam)
+        for sentence, candidates in zip(sentences, results, strict=True):
+            sentence.consider(candidates)
+
+
+def _attempt_pieces(decoder: Decoder, sentences: list[_Attempts]) -> None:
+    split = [(sentence, pieces) for sentence in sentences if (pieces := sentence.pieces())]
+    if split:
+        texts = list({text: None for _, pieces in split for text in pieces[1::2]})
+        outcomes = dict(zip(texts, translate_checked(decoder, texts), strict=True))
+        for sentence, pieces in split:
+            sentence.join(pieces, [outcomes[text] for text in pieces[1::2]])
+
+
+def _halves(text: str, place: int) -> list[str]:
+    first, second = text[:place].rstrip(), text[place:].lstrip()
+    return ["", first, text[len(first) : len(text) - len(second)], second, ""]
+
+
+def _around(text: str, hidden: list[tuple[int, int]]) -> Iterator[str]:
+    gap, position = "", 0
+    for start, end in [*hidden, (len(text), len(text))]:
+        between = _PIECE.fullmatch(text, position, start)
+        assert between
+        yield gap + between[1]
+        yield between[2]
+        gap, position = between[3] + text[start:end], end
+    yield gap

@@ -1,0 +1,1 @@
+"""Takes the sentences of documents through the models of a route."""

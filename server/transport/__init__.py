@@ -1,0 +1,1 @@
+"""Sockets: each package carries requests from one kind of server to the API."""

@@ -1,0 +1,66 @@
+"""One replica: a whole server, whose replies and metrics say which replica it is."""
+
+import os
+import re
+from typing import Any
+
+from flask import Response, current_app, request
+from ray import serve
+
+from ct2serve.api.app import create_app
+from ct2serve.api.protocol import HttpError
+from ct2serve.api.protocols.libretranslate.downloads import Downloads
+from ct2serve.config.schema import Config
+from ct2serve.logs import set_up_logging
+from ct2serve.service import Service
+from ct2serve.transport.ray.bridge import Bridge
+from ct2serve.transport.ray.downloads import SharedDownloads
+
+REPLICA_HEADER = "X-Ct2serve-Replica"
+
+
+class Replica:
+    def __init__(
+        self, config: Config, cores: int, environment: dict[str, str], downloads: Any
+    ) -> None:
+        os.environ.update(environment)
+        set_up_logging(config.server.log_format)
+        self._name: str = serve.get_replica_context().replica_id.unique_id
+        # The affinity mask would show the whole node's cores.
+        self._service = service = Service(config, cores=cores)
+        self._app = create_app(service, {Downloads: SharedDownloads(downloads)})
+        service.start()
+        service.wait_until_started()  # Ray sends no request until this returns.
+        service.require_servable()
+
+    def __serve_build_asgi_app__(self) -> Bridge:
+        app, limits = self._app, self._service.config.server
+        app.before_request(_refuse_changes)
+        app.after_request(self._sign)
+        return Bridge(app, limits.max_requests, max(limits.max_upload_size, limits.max_text_size))
+
+    def _sign(self, response: Response) -> Response:
+        response.headers[REPLICA_HEADER] = self._name
+        if request.endpoint == "operations.metrics" and response.status_code == 200:
+            response.set_data(with_replica_label(response.get_data(as_text=True), self._name))
+        return response
+
+
+def with_replica_label(metrics: str, replica: str) -> str:
+    """Or Prometheus would take the counters of several replicas for one that jumps about."""
+
+    def label(start: re.Match[str]) -> str:
+        return f'{start[1]}{{replica="{replica}"{"," if start[2] == "{" else "} "}'
+
+    return re.sub(r"(?m)^([\w:]+)([{ ])", label, metrics)
+
+
+def _refuse_changes() -> None:
+    if hasattr(current_app.view_functions.get(request.endpoint or ""), "is_admin"):
+        raise HttpError(
+            "On Ray, this route would change one replica only. Models load when they are needed, "
+            "and leave by idle_timeout or memory_limit. For anything else, change the "
+            "configuration and deploy it again.",
+            409,
+            "one_of_several_replicas",
+        )

@@ -1,0 +1,1 @@
+"""The default HTTP server. No other package touches waitress's private parts."""

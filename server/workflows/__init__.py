@@ -1,0 +1,1 @@
+"""Work that spans models, or kinds of model."""

@@ -1,0 +1,88 @@
+"""From a configuration file to its models: each one's folder, and the object for its kind."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from ct2serve.batching.scheduler import BatchPolicy
+from ct2serve.config.files import read_file
+from ct2serve.config.schema import Config, ModelConfig
+from ct2serve.config.yaml_file import read_yaml
+from ct2serve.converters.folder.manifest import (
+    ORIGINAL_T5_THRESHOLDS,
+    Manifest,
+    read_manifest,
+)
+from ct2serve.errors import Ct2serveError
+from ct2serve.hosting import store
+from ct2serve.hosting.interfaces import Description, Model
+from ct2serve.hosting.resources.devices import Placement
+from ct2serve.hosting.resources.footprint import Footprint, estimate
+from ct2serve.opennmt import compatibility, read_conf_json
+
+_ORIGINAL_T5_NAME = re.compile(r"(?i)(?<!flan[-_])(?<![a-z])t5[-_](?:small|base|large|3b|11b)")
+
+
+def read_config(path: Path) -> Config:
+    return read_file(path, read_conf_json if path.suffix.lower() == ".json" else read_yaml)
+
+
+@dataclass(frozen=True)
+class FolderLoader:
+    cache_dir: Path | None = None
+
+    def locate(self, config: ModelConfig) -> Path | None:
+        return store.locate(_source(config), self.cache_dir)
+
+    def fetch(self, config: ModelConfig) -> Path:
+        compatibility(config).require_servable()
+        return store.fetch(_source(config), self.cache_dir)
+
+    def describe(self, config: ModelConfig) -> Description:
+        try:
+            folder = self.locate(config)
+            manifest = read_manifest(folder) if folder else _guess(config)
+            version = folder and {(path, path.stat().st_mtime_ns) for path in folder.iterdir()}
+        except (Ct2serveError, OSError):  # Loading will say what is wrong.
+            folder, manifest, version = None, _guess(config), None
+        languages = compatibility(config).languages(manifest)
+        if config.languages is not None:
+            languages = {source: list(targets) for source, targets in config.languages.items()}
+        return Description(manifest.kind, languages, folder is not None, version)
+
+    def open(self, config: ModelConfig) -> Model:
+        folder = self.fetch(config)
+        manifest = read_manifest(folder)
+        if manifest.kind == "speech":
+            # Late, so that a server without speech never imports the audio libraries.
+            from ct2serve.speech.model.model import SpeechModel
+
+            return SpeechModel(config, folder, manifest)
+        manifest = _migrated(manifest, config.hub or folder.name)
+        return compatibility(config).open_text_model(folder, manifest)
+
+    def footprint(
+        self, config: ModelConfig, placements: Sequence[Placement], policy: BatchPolicy
+    ) -> Footprint:
+        return estimate(self.fetch(config), placements, policy, beam_size=config.decoding.beam_size)
+
+
+def _source(config: ModelConfig) -> store.Source:
+    return store.Source(config.hub, config.revision, config.path)
+
+
+def _migrated(manifest: Manifest, name: str) -> Manifest:
+    """A folder from before manifests had thresholds keeps those that its name gave it then."""
+    if manifest.thresholds is None and _ORIGINAL_T5_NAME.search(name):
+        return manifest.model_copy(update={"thresholds": ORIGINAL_T5_THRESHOLDS})
+    return manifest
+
+
+def _guess(config: ModelConfig) -> Manifest:
+    """What the name suggests, which saves downloading a model only to learn that it is no use."""
+    name = (config.hub or Path(config.path or "").name).lower()
+    if "whisper" in name or config.short_clips is not None:
+        return Manifest(kind="speech")
+    pair = re.search(r"opus-mt-(?:tc-[a-z]+-)?([a-z]{2})-([a-z]{2})$", name)
+    return Manifest(languages={pair[1]: [pair[2]]} if pair else {})

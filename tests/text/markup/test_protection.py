@@ -1,0 +1,136 @@
+import pytest
+
+from ct2serve.errors import InvalidRequest, TooLarge
+from ct2serve.text.markup import protection
+from ct2serve.text.model.alphabet import Alphabet
+from tests.text.helpers import Recorder, phrasebook
+
+WORDS = [
+    *["%s", "%d", "%1$d", "%(name)s", "%-5.2f", "%lld", "%@", "%1", "%USER%", "%{count}"],
+    *["{room}", "{}", "{0:>4}", "{{who}}", "{{ user.name }}", "{% if a %}", "${total}", "$name"],
+    "{count, plural, one {# file} other {# files for {name}}}",
+    *["[X7X]", "[[page]]", "<name>", "<%= it %>", "&copy;", "\\n", "$(dir)", "\x1b[32m", "%ld%s"],
+    *["https://example.org/red-house?a=1&b=2#top", "https://example.org/a_(b)", "www.example.org"],
+    *["example.nl", "shop.example.ch/a", ":count", "%<id>s", "%#@files@", "$t(user.name)"],
+    *["example.com/shop", "mailto:ann@example.org", "ann.lee+x@example.co.uk", "notes.txt"],
+    *["@baker", "@baker@example.social", "#breadWeek", ":sun:", "/etc/hosts", "C:\\temp\\a"],
+    *["`rm -r. old`", "max_size", "__init__", "run()", "--force", "ab12" * 30, "\U000f0001"],
+]
+EMOJI = ["🍞", "👩‍🍳", "👍🏽", "🇫🇷", "1️⃣", "❤️", "🏴󠁧󠁢󠁳󠁣󠁴󠁿", "🍞🧈", "🧑🏽‍🚀"]
+
+
+@pytest.mark.parametrize("piece", WORDS + EMOJI)
+def test_a_piece_is_hidden_and_its_sentence_stays_whole(fake, piece):
+    engine = Recorder()
+    result = fake(engine).translate(f"Now take {piece} away, please.")
+    assert (result.text, result.warnings) == (f"NOW TAKE {piece} AWAY, PLEASE.", [])
+    assert engine.seen == [f"Now take {'X1X ' * (piece in WORDS)}away, please."]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "Prices rose 5% in May, and 20%of that is tax.",
+        "It costs $5 or US$7, and/or more at 10:30:15.",
+        "Salt & vinegar [sic] is the #1 choice, e.g. here.",
+        "We don`t and can`t.",
+        "If a < b and c > d, stop.",
+    ],
+)
+def test_ordinary_prose_reaches_the_model_as_it_is(fake, text):
+    engine = Recorder()
+    fake(engine).translate(text)
+    assert engine.seen == [text]
+
+
+def test_a_link_leaves_the_punctuation_after_it_to_the_sentence(fake):
+    engine = Recorder()
+    result = fake(engine).translate("See (https://a.org/b?c). Or see https://a.org/d. Then go.")
+    assert set(engine.seen) == {"See (X1X).", "Or see X1X.", "Then go."}
+    assert result.text == "SEE (https://a.org/b?c). OR SEE https://a.org/d. THEN GO."
+
+
+@pytest.mark.parametrize(
+    "text", ["1987", "---", "", " \n", "🍞 🧈", "{a} %s", "https://a.org", "3,5 €"]
+)
+def test_text_without_letters_skips_the_model(fake, text):
+    engine = Recorder()
+    assert fake(engine).translate(text).text == text
+    assert engine.seen == []
+
+
+def test_pieces_follow_their_stand_ins(fake):
+    service = fake(phrasebook({"X1X likes X2X": "x2x gefällt X 1 X"}))
+    assert service.translate("{who} likes {what}").text == "{what} gefällt {who}"
+
+
+def test_text_that_looks_like_a_stand_in_is_left_alone(shouting):
+    assert shouting.translate("Is X1X in {room}?").text == "IS X1X IN {room}?"
+
+
+def test_a_link_is_never_made_part_of_a_compound(fake):
+    service = fake(phrasebook({"The X1X page": "Die X1X-Seite"}))
+    assert service.translate("The https://a.org/b page").text == "Die https://a.org/b Seite"
+    assert service.translate("The {shop} page").text == "Die {shop}-Seite"
+
+
+def test_a_model_that_loses_one_style_of_stand_in_gets_another(fake):
+    engine = Recorder(lambda tokens, _: [t.upper() for t in tokens if "X" not in t])
+    assert fake(engine).translate("Give {it} back").text == "GIVE {it} BACK"
+    assert engine.seen == ["Give X1X back", "Give 7301 back"]
+
+
+def test_a_model_that_loses_them_all_translates_around_the_pieces(fake):
+    service = fake(lambda tokens, _: [t.upper() for t in tokens if t.isalpha()])
+    result = service.translate("Give {it} back to %s, my friend")
+    assert (result.text, result.warnings) == ("GIVE {it} BACK TO %s, MY FRIEND", [])
+
+
+def test_an_emoji_between_sentences_ends_the_first(fake):
+    engine = Recorder()
+    result = fake(engine).translate("The bread is done 🍞 Bring butter. 👩‍🍳")
+    assert engine.seen == ["The bread is done", "Bring butter."]
+    assert result.text == "THE BREAD IS DONE 🍞 BRING BUTTER. 👩‍🍳"
+
+
+def test_tags_in_plain_text_go_around_their_words(fake):
+    service = fake(
+        phrasebook({"Read the terms now": "Jetzt die Regeln lesen", "the terms": "die Regeln"})
+    )
+    assert service.translate("Read <0>the terms</0> now").text == "Jetzt <0>die Regeln</0> lesen"
+
+
+def test_a_symbol_must_be_in_both_vocabularies_and_a_letter_in_the_sources(tmp_path):
+    (tmp_path / "source_vocabulary.json").write_text('["<unk>", "ab", "€", "£"]', "utf-8")
+    (tmp_path / "target_vocabulary.txt").write_text("<unk>\n雨\n€\n", "utf-8")
+    assert Alphabet(tmp_path, list).missing_from("ab €£<ł") == set("£<ł")
+
+
+def test_a_word_that_touches_a_piece_is_set_apart_for_the_model_alone(fake):
+    service = fake(phrasebook({"X1X Click here X2X to go": "Zum Gehen X1X hier klicken X2X"}))
+    assert (
+        service.translate("[X0X]Click here[X9X] to go").text == "Zum Gehen [X0X]hier klicken[X9X]"
+    )
+
+
+@pytest.mark.parametrize("end", ["\n", "\r\n"])
+def test_a_fenced_block_of_code_is_not_translated(shouting, end):
+    code = "```python\nprint('hi')\n\ngo on\n```".replace("\n", end)
+    assert shouting.translate(f"Run:{end}{code}{end}Done.").text == f"RUN:{end}{code}{end}DONE."
+
+
+def test_too_many_pieces_are_refused(shouting, monkeypatch):
+    monkeypatch.setattr(protection, "MAX_PIECES", 10)
+    with pytest.raises(TooLarge, match="10 protected pieces"):
+        shouting.translate("{a} " * 11)
+
+
+def test_a_glossary_term_is_found_beside_a_possessive_or_an_elided_article(shouting):
+    result = shouting.translate("Acme's l’Acme can't go", glossary={"Acme": "Akme", "can": "Dose"})
+    assert result.text == "Akme'S L’Akme CAN'T GO"
+
+
+@pytest.mark.parametrize("glossary", [{" ": "a"}, {"a": ""}, {"a" * 201: "a"}])
+def test_an_empty_or_overlong_glossary_entry_is_refused(shouting, glossary):
+    with pytest.raises(InvalidRequest, match=r"glossary.*200 characters"):
+        shouting.translate("Hello", glossary=glossary)

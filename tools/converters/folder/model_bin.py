@@ -1,0 +1,67 @@
+"""The table of contents of CTranslate2's `model.bin`, read without its weights."""
+
+import math
+import os
+import struct
+from dataclasses import dataclass
+from pathlib import Path
+from typing import BinaryIO
+
+from ct2serve.converters.folder.files import refuse_placeholder
+from ct2serve.errors import ConversionError
+
+# A larger number in the first four bytes is no version but the start of some other file.
+_LAST_PLAUSIBLE_VERSION = 64
+
+
+@dataclass(frozen=True)
+class Contents:
+    spec: str
+    shapes: dict[str, tuple[int, ...]]
+    # The bytes of each of a variable's numbers. Aliases, which share another's memory, have none.
+    item_bytes: dict[str, int]
+
+
+def read_contents(path: Path) -> Contents:
+    refuse_placeholder(path)
+    with path.open("rb") as file:
+        try:
+            return _read(file, path)
+        except (struct.error, KeyError):
+            raise ConversionError(f"{path} is cut off or damaged: copy it again") from None
+
+
+def _read(file: BinaryIO, path: Path) -> Contents:
+    (version,) = _numbers(file, "I")
+    if not 1 <= version <= _LAST_PLAUSIBLE_VERSION:
+        raise ConversionError(f"{path} is not a CTranslate2 model")
+    spec = "TransformerSpec"
+    if version >= 2:
+        spec = _string(file)
+        _numbers(file, "I")  # the revision of the spec
+    shapes, item_bytes = {}, {}
+    for _ in range(*_numbers(file, "I")):
+        name = _string(file)
+        (rank,) = _numbers(file, "B")
+        shapes[name] = _numbers(file, f"{rank}I")
+        item_size, count = _numbers(file, "BI")
+        # Since version 4 these two are the type and the size in bytes.
+        size = count if version >= 4 else item_size * count
+        item_bytes[name] = size // max(1, math.prod(shapes[name]))
+        file.seek(size, os.SEEK_CUR)
+    if version >= 3:
+        for _ in range(*_numbers(file, "I")):
+            alias = _string(file)
+            shapes[alias] = shapes[_string(file)]
+    return Contents(spec, shapes, item_bytes)
+
+
+def _numbers(file: BinaryIO, layout: str) -> tuple[int, ...]:
+    return struct.unpack(f"<{layout}", file.read(struct.calcsize(f"<{layout}")))
+
+
+def _string(file: BinaryIO) -> str:
+    (length,) = _numbers(file, "H")
+    if length == 0:  # A string holds at least its terminator.
+        raise struct.error
+    return file.read(length)[:-1].decode(errors="replace")
