@@ -13,6 +13,7 @@ Ct2serveError
         RateLimited
     ModelUnavailable
         NoRoom
+    StorageFull
     DeadlineExceeded
     CallerLeft
     EngineError
@@ -100,6 +101,14 @@ class ModelUnavailable(Ct2serveError):
 
 class NoRoom(ModelUnavailable):
     """The model does not fit under the memory limit, even alone."""
+
+
+class StorageFull(Ct2serveError):
+    status = 507
+    code = "insufficient_storage"
+
+    def __init__(self, message: str = "The server's temporary folder is full.") -> None:
+        super().__init__(message)
 
 
 class DeadlineExceeded(Ct2serveError):

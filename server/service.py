@@ -18,6 +18,7 @@ from ct2serve.hosting.admission import Admission
 from ct2serve.hosting.lifecycle import Host
 from ct2serve.hosting.registry import Registry
 from ct2serve.hosting.resources.cores import CoreBudget
+from ct2serve.hosting.resources.disk import TemporaryFolder
 from ct2serve.hosting.resources.process import prepare_process
 from ct2serve.hosting.status import Kind, ModelStatus
 from ct2serve.opennmt import translate_as_given
@@ -47,6 +48,7 @@ FIXED_AT_START = (
     "log_format",
     "max_requests",
     "max_upload_size",
+    "send_timeout",
 )
 RELOAD_WAIT_S = 120
 # Each is in memory, unpacked, while it is translated. More wait their turn on disk.
@@ -83,7 +85,8 @@ class Service:
         self.cores = host.cores.cores
         self.registry = Registry(config.models, host)
         self._routers = Routers(self.registry)
-        self._admission = Admission(settings.max_requests)
+        self._admission = Admission(settings.max_requests, host.memory.requests)
+        self._temporary_folder = TemporaryFolder()
         self._open_documents = threading.Semaphore(MAX_OPEN_DOCUMENTS)
         self._adopt(config, settings)
         # Python aborts if it exits while a thread is inside the engine.
@@ -122,8 +125,17 @@ class Service:
         return self._admission.draining
 
     @property
+    def is_out_of_disk(self) -> bool:
+        return self._temporary_folder.is_full
+
+    @property
     def is_ready(self) -> bool:
-        return not self.draining and not self.registry.not_ready()
+        return not (self.draining or self.registry.not_ready() or self.is_out_of_disk)
+
+    @property
+    def reserved_bytes(self) -> int:
+        """The memory that the requests in progress have reserved."""
+        return self.registry.host.memory.requests.reserved
 
     def drain(self, timeout_s: float) -> bool:
         """Refuses new requests. True if those in progress ended in time."""
@@ -186,7 +198,15 @@ class Service:
 
     def clone_model(self, configure: Callable[[int], ModelConfig]) -> ModelStatus:
         """Adds and loads the model that `configure` makes for a free id."""
-        return ModelStatus.of(self.registry.add_clone(configure))
+        return ModelStatus.of(self.registry.add(configure))
+
+    def add_model(self, name: str, config: ModelConfig, context: RequestContext) -> ModelStatus:
+        """Adds and loads a model that is not in the configuration, until `remove_model`."""
+        added = self.registry.add(lambda free: config.updated(id=free), name, context)
+        return ModelStatus.of(added)
+
+    def remove_model(self, name: str) -> None:
+        self.registry.remove(name)
 
     def reload(self) -> dict[str, list[str]]:
         """Reads the file again. New models load before old ones go; a bad file changes nothing."""

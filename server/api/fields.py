@@ -6,6 +6,7 @@ from urllib.parse import parse_qsl
 
 from flask import request
 
+from ct2serve.api.protocol import reserve_for_parsing
 from ct2serve.config.validation import Parsed, parse_request
 from ct2serve.errors import InvalidRequest, suggest
 
@@ -24,6 +25,7 @@ def read_fields() -> dict[str, str]:
 
 def parse_query(query: bytes) -> list[tuple[str, str]]:
     """Flask would hand on `%E9` as those three characters."""
+    reserve_for_parsing(query, b"&%")
     try:
         return parse_qsl(query.decode(), keep_blank_values=True, errors="strict")
     except UnicodeDecodeError:

@@ -81,6 +81,8 @@ class Metrics(Collector):
             for label, its in totals.items():
                 counter.add_metric([label], add_up(its))
             yield counter
+        meaning = "Memory that the requests in progress have reserved."
+        yield GaugeMetricFamily("ct2serve_request_ram_bytes", meaning, self._service.reserved_bytes)
         yield _states(models)
         yield _events(totals)
         yield from _histograms(totals)

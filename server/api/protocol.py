@@ -17,6 +17,10 @@ from ct2serve.service import Service
 View = TypeVar("View", bound=Callable[..., Any])
 State = TypeVar("State")
 
+# The bytes, their text and the parsed strings, at up to four bytes a character.
+_COPIES_OF_BODY = 8
+_VALUE_BYTES = 100
+
 
 class HttpError(Ct2serveError):
     """A fault in the HTTP request itself, such as an unknown route or a body that is not JSON."""
@@ -117,8 +121,16 @@ def request_context(*, timeout_s: float = math.inf, patient: bool = False) -> Re
     )
 
 
+def reserve_for_parsing(content: bytes, separators: bytes) -> None:
+    """A body of many small values takes far more memory than one long text of the same size."""
+    if context := g.get("context"):
+        values = sum(content.count(separator) for separator in separators)
+        context.reserve(_COPIES_OF_BODY * len(content) + _VALUE_BYTES * values)
+
+
 def parse_json(content: bytes) -> Any:
     """Refuses deep nesting, NaN and halves of surrogate pairs, which Python's own parser takes."""
+    reserve_for_parsing(content, b",[{")
     try:
         text = content.decode(json.detect_encoding(content))
         return pydantic_core.from_json(text, allow_inf_nan=False)

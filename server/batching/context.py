@@ -4,11 +4,18 @@ import math
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from typing import Protocol
 
 from ct2serve.errors import CallerLeft, Ct2serveError, DeadlineExceeded
 
 # A caller's leaving can only be polled, so waiting threads wake this often.
 POLL_S = 0.25
+
+
+class Permit(Protocol):
+    def reserve(self, size: int, context: "RequestContext") -> None: ...
+
+    def release(self) -> None: ...
 
 
 @dataclass(eq=False)
@@ -23,7 +30,7 @@ class RequestContext:
     caller_left: Callable[[], bool] = lambda: False
     issued_at: float = field(default_factory=time.monotonic)
     # Set once the service has admitted the request. Copies of the context share it.
-    permit: object | None = None
+    permit: Permit | None = None
 
     def reason_to_stop(self) -> Ct2serveError | None:
         if self.caller_left():
@@ -36,3 +43,11 @@ class RequestContext:
         """Raises if nobody can use the result any more. Long preparation should call this."""
         if error := self.reason_to_stop():
             raise error
+
+    def reserve(self, size: int) -> None:
+        """Counts `size` more bytes against the memory limit until the request ends.
+
+        Waits for them if need be, and may raise Overloaded or TooLarge.
+        """
+        if self.permit:
+            self.permit.reserve(size, self)

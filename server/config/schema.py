@@ -253,6 +253,10 @@ class ServerConfig(Settings):
     max_upload_size: Size = ByteSize(512 * 2**20)
     request_timeout: Seconds = 3600
     queue_timeout: Seconds = 120
+    # How long a caller may leave its reply unread.
+    send_timeout: Seconds = 60
+    # Whether SageMaker's POST /models may load the folder that its `url` names.
+    sagemaker_model_urls: bool = False
     drain_timeout: Annotated[float, Field(ge=0, le=MAX_SECONDS)] = 25
 
 

@@ -4,10 +4,12 @@ import threading
 
 from ct2serve.batching.context import POLL_S, RequestContext
 from ct2serve.errors import ModelUnavailable, Overloaded
+from ct2serve.hosting.resources.request_memory import RequestMemory, Reservation
 
 
 class Admission:
-    def __init__(self, max_requests: int) -> None:
+    def __init__(self, max_requests: int, memory: RequestMemory) -> None:
+        self._memory = memory
         self.draining = False
         self._max_requests = max_requests
         self._changed = threading.Condition()
@@ -24,12 +26,14 @@ class Admission:
             if self._admitted >= self._max_requests:
                 raise Overloaded(f"The server has its limit of {self._max_requests} requests.")
             self._admitted += 1
-            context.permit = object()
+            context.permit = Reservation(self._memory)
 
     def leave(self, context: RequestContext) -> None:
+        permit, context.permit = context.permit, None
+        if permit:
+            permit.release()
         with self._changed:
             self._admitted -= 1
-            context.permit = None
             self._changed.notify_all()
 
     def drain(self, timeout_s: float) -> bool:

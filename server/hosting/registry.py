@@ -5,9 +5,10 @@ import weakref
 from collections.abc import Callable, Iterator, Mapping
 from itertools import count
 
+from ct2serve.batching.context import RequestContext
 from ct2serve.config.schema import ModelConfig
 from ct2serve.converters.folder.manifest import Kind
-from ct2serve.errors import InvalidRequest, ModelUnavailable, NotFound, suggest
+from ct2serve.errors import Ct2serveError, InvalidRequest, ModelUnavailable, NotFound, suggest
 from ct2serve.hosting.lifecycle import Host, HostedModel, State
 
 MAX_CLONES = 64
@@ -19,7 +20,7 @@ class Registry:
         self._lock = threading.Lock()
         self._closed = threading.Event()
         self._started = threading.Event()
-        self._clones: set[HostedModel] = set()
+        self._added: set[HostedModel] = set()
         self._retired: weakref.WeakSet[HostedModel] = weakref.WeakSet()
         self._publish([HostedModel(name, config, host) for name, config in configs.items()])
 
@@ -49,36 +50,56 @@ class Registry:
                 return model
         raise NotFound(f"No such model '{number}'", param="model")
 
-    def add_clone(self, configure: Callable[[int], ModelConfig]) -> HostedModel:
-        """Loads and adds a model under a free id. Nothing is left behind if that fails."""
+    def add(
+        self,
+        configure: Callable[[int], ModelConfig],
+        name: str | None = None,
+        context: RequestContext | None = None,
+    ) -> HostedModel:
+        """Loads and adds a model under a free id. Nothing is left behind if that fails.
+
+        Without a name it is a clone, which is known by its id and can never be removed.
+        """
         with self._lock:
-            if len(self._clones) >= MAX_CLONES:
+            if name is None and len(self._added) >= MAX_CLONES:
                 raise InvalidRequest(f"The limit of {MAX_CLONES} clones is reached.")
+            if name is not None and name.lower() in self._labels:
+                raise InvalidRequest(f"The name '{name}' is taken.")
             number = next(number for number in count() if str(number) not in self._labels)
             config = configure(number).model_copy(update={"load": "on_demand"})
-            clone = HostedModel(str(number), config, self.host)
-            self._publish([*self._models, clone])
-            self._clones.add(clone)
+            model = HostedModel(name or str(number), config, self.host)
+            self._publish([*self._models, model])
+            self._added.add(model)
         try:
-            clone.load()
-        except ModelUnavailable:
-            with self._lock:
-                self._publish([model for model in self if model is not clone])
-                self._clones.discard(clone)
+            model.load(context)
+        except Ct2serveError:
+            self.remove(model.name)
             raise
-        return clone
+        return model
+
+    def remove(self, name: str) -> None:
+        """Takes away a model that `add` gave. Its running requests go on."""
+        with self._lock:
+            gone = [model for model in self._added if model.name == name]
+            self._added.difference_update(gone)
+            self._publish([model for model in self if model not in gone])
+        for model in gone:
+            self._retired.add(model)
+            model.retire()
+            if model.state is State.READY:
+                model.unload()
 
     def refresh(self, model: HostedModel) -> None:
         """Replaces one model without a gap, if its files have changed."""
-        if model not in self._clones:
-            configs = {one.name: one.config for one in self if one not in self._clones}
+        if model not in self._added:
+            configs = {one.name: one.config for one in self if one not in self._added}
             self.replace(configs, only=model.name)
 
     def replace(
         self, configs: Mapping[str, ModelConfig], *, only: str | None = None
     ) -> dict[str, list[str]]:
         """Changes to `configs` without a gap, or raises and changes nothing. One call at a time."""
-        old = {model.name: model for model in self if model not in self._clones}
+        old = {model.name: model for model in self if model not in self._added}
         new = {name: HostedModel(name, config, self.host) for name, config in configs.items()}
         kept = {
             name: old[name]
@@ -101,9 +122,9 @@ class Registry:
             for name, model in kept.items():
                 model.config = configs[name]
             taken = {*configs, *(str(config.id) for config in configs.values())}
-            self._clones = {clone for clone in self._clones if clone.name not in taken}
+            self._added = {model for model in self._added if model.name not in taken}
             before_all = self._models
-            self._publish([*(new | kept).values(), *(m for m in before_all if m in self._clones)])
+            self._publish([*(new | kept).values(), *(m for m in before_all if m in self._added)])
         gone = [model for model in before_all if model not in self._models]
         for model in gone:
             self._retired.add(model)

@@ -26,6 +26,10 @@ from ct2serve.opennmt import compatibility
 from ct2serve.service import Output
 from ct2serve.text.pipeline import CUT_OFF
 
+# What the outputs and the reply take for each input, and for each of its characters.
+_INPUT_BYTES = 1024
+_CHARACTER_BYTES = 16
+
 
 def render_error(error: Ct2serveError) -> Response:
     """These clients look for errors in a reply with status 200."""
@@ -65,7 +69,9 @@ def translate() -> Response:
     context = request_context(patient=True)
     replies: dict[int, list[dict[str, Any]]] = {}
     cut_off = 0
-    for model, positions in _group_by_model(inputs):
+    groups = _group_by_model(inputs)
+    context.reserve(sum(_INPUT_BYTES + _CHARACTER_BYTES * len(given["src"]) for given in inputs))
+    for model, positions in groups:
         own = (inputs[position] for position in positions)
         results = service().translate_as_given(model.name, own, context)
         warns = compatibility(model.config).warns_of_cut_off

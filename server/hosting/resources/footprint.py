@@ -37,6 +37,9 @@ class Footprint:
     busy_bytes: int
     # On each of its GPUs: the weights, and a full batch on every replica. Without CUDA's own share.
     gpu_bytes: int
+    # How many times the weights are in RAM while it is parked.
+    parked_copies: int = 1
+    is_int8: bool = False
 
 
 @dataclass(frozen=True)
@@ -71,10 +74,11 @@ def estimate(
     batches = placement.replicas * numbers * widths.other
     windows = is_speech * policy.full_size * placement.replicas * len(placements)
     queued = 2 * windows * _WINDOW_BYTES
-    tables = _table_bytes(folder)
+    tables, is_int8 = _table_bytes(folder), widths.weight == 1
     if placement.device == "cpu":
-        return Footprint(weights + tables, loading + tables, batches + queued, 0)
-    return Footprint(tables, loading + tables, queued, weights + batches)
+        return Footprint(weights + tables, loading + tables, batches + queued, 0, 1, is_int8)
+    copies = placement.replicas * len(placements)
+    return Footprint(tables, loading + tables, queued, weights + batches, copies, is_int8)
 
 
 def _without_aliases(shapes: Shapes) -> Shapes:

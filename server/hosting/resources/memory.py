@@ -1,11 +1,12 @@
-"""One memory budget for all models: the least recently used make room for the next."""
+"""One memory budget for models and requests: the least recently used models make room."""
 
 import logging
 import math
+import sys
 import threading
 import time
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from typing import Protocol
@@ -16,6 +17,7 @@ from ct2serve.batching.scheduler import BatchPolicy
 from ct2serve.errors import NoRoom
 from ct2serve.hosting.resources.footprint import Footprint
 from ct2serve.hosting.resources.process import return_freed_memory
+from ct2serve.hosting.resources.request_memory import RequestMemory
 
 log = logging.getLogger(__name__)
 
@@ -25,6 +27,10 @@ BATCH_SHARE = 0.25
 LOAD_MARGIN = 1.1
 # How long a load waits for a model to become idle before it drains a busy one.
 IDLE_WAIT_S = 2.0
+# How long a load waits for large requests to end. One of them may be waiting for this very load.
+REQUEST_WAIT_S = 10.0
+# Requests may fill the process up to this share of the limit. The rest is for errors of estimate.
+REQUEST_CEILING = 0.92
 _POLL_S = 0.02
 
 
@@ -41,15 +47,24 @@ class Evictable(Protocol):
 
 
 @dataclass
-class _Reservation:
+class _Held:
     footprint: Footprint
     gpus: tuple[int, ...]
+    loading: bool = True
     parked: bool = False
     evicted: bool = False
 
     @property
+    def parked_bytes(self) -> int:
+        """CTranslate2 parks a copy of the weights for each replica on each GPU."""
+        size = self.footprint
+        return size.ram_bytes + size.parked_copies * (size.load_peak_bytes - size.ram_bytes)
+
+    @property
     def ram_bytes(self) -> int:
-        return self.footprint.load_peak_bytes if self.parked else self.footprint.ram_bytes
+        if self.parked:
+            return self.parked_bytes
+        return self.footprint.load_peak_bytes if self.loading else self.footprint.ram_bytes
 
 
 def resident_bytes() -> int:
@@ -70,6 +85,7 @@ def room_to_load(wanted: Footprint, loaded: Iterable[Footprint], ram_limit: floa
 
 def check_fit(wanted: Footprint, base_bytes: int, ram_limit: float, gpu_limit: float) -> str | None:
     """Raises NoRoom unless the model fits alone. Returns a warning if only its load does not."""
+    other_cure = "" if wanted.is_int8 else ", or set compute_type: int8"
     for key, needed, limit in (
         ("memory_limit", base_bytes + wanted.ram_bytes, ram_limit),
         ("gpu_memory_limit", wanted.gpu_bytes, gpu_limit),
@@ -77,7 +93,7 @@ def check_fit(wanted: Footprint, base_bytes: int, ram_limit: float, gpu_limit: f
         if needed > limit:
             raise NoRoom(
                 f"Even alone it takes {needed / 2**20:.0f} MiB, and server.{key} is "
-                f"{limit / 2**20:.0f} MiB. Raise that, or set compute_type: int8."
+                f"{limit / 2**20:.0f} MiB. Raise that{other_cure}."
             )
     if base_bytes + wanted.load_peak_bytes <= ram_limit:
         return None
@@ -97,10 +113,12 @@ class MemoryBudget:
         measure: Callable[[], int] = resident_bytes,
     ) -> None:
         self.set_limits(ram_limit, gpu_limit)
+        self.requests = RequestMemory(self)
         self._measure = measure
+        # The process without models and requests.
         self._base_bytes = 0
         self._changed = threading.Condition()
-        self._reservations: dict[Evictable, _Reservation] = {}
+        self._held: dict[Evictable, _Held] = {}
         self._loading: deque[Evictable] = deque()
 
     def set_limits(self, ram_limit: int | None, gpu_limit: int | None) -> None:
@@ -109,10 +127,10 @@ class MemoryBudget:
 
     def held_by(self, model: Evictable) -> tuple[int, int]:
         """Estimated bytes of RAM, and of GPU memory on all its devices."""
-        entry = self._reservations.get(model)
-        if entry is None:
+        held = self._held.get(model)
+        if held is None:
             return 0, 0
-        return entry.ram_bytes, 0 if entry.parked else entry.footprint.gpu_bytes * len(entry.gpus)
+        return held.ram_bytes, 0 if held.parked else held.footprint.gpu_bytes * len(held.gpus)
 
     def fit_batches(self, policy: BatchPolicy, footprint: Footprint) -> BatchPolicy:
         share = BATCH_SHARE * self.ram_limit / max(footprint.busy_bytes, 1)
@@ -124,70 +142,122 @@ class MemoryBudget:
             max_cost=max(1, int(policy.max_cost * share)),
         )
 
+    @property
+    def is_loading(self) -> bool:
+        return bool(self._loading)
+
+    def free_for_requests(self, reserved: int) -> float:
+        """Without a limit, requests still keep within the machine's memory."""
+        limit = min(self.ram_limit, psutil.virtual_memory().total)
+        with self._changed:
+            batches = max((held.footprint.busy_bytes for held in self._held.values()), default=0)
+            estimated = self._models_bytes() + min(batches, BATCH_SHARE * limit) + reserved
+        return float(REQUEST_CEILING * limit - max(estimated, self._measure()))
+
+    def evict_idle(self, gpus: Collection[int] = ()) -> bool:
+        """Starts to unload the least recently used idle model, on one of `gpus` if any are given.
+
+        False if there is none, and none is unloading.
+        """
+        with self._changed:
+            there = {
+                model: held
+                for model, held in self._held.items()
+                if not held.loading and (not gpus or (not held.parked and {*gpus} & {*held.gpus}))
+            }
+            leaving = [model for model, held in there.items() if held.evicted]
+            idle = [model for model in there if not model.requests]
+            if victim := min(leaving or idle, key=lambda model: model.last_used, default=None):
+                self._evict(victim, may_park=bool(gpus))
+            return victim is not None
+
+    def free_gpu_memory(self, gpus: Collection[int]) -> bool:
+        """Returns once an idle model has left one of these GPUs. False if none is there."""
+
+        def count() -> int:
+            return sum(not held.parked and not held.loading for held in self._held.values())
+
+        with self._changed:
+            before = count()
+            while count() >= before:
+                if not gpus or not self.evict_idle(gpus):
+                    return False
+                self._changed.wait(_POLL_S)
+            return True
+
     @contextmanager
     def loading(
         self, model: Evictable, footprint: Footprint, gpus: tuple[int, ...]
     ) -> Iterator[None]:
         """Makes room and holds it until `release`. Under a limit, models load one at a time."""
-        entry = _Reservation(footprint, gpus)
+        held = _Held(footprint, gpus)
         is_limited = self.ram_limit < math.inf or (bool(gpus) and self.gpu_limit < math.inf)
         try:
             with self._changed:
                 # A parked model that waits its turn here can no longer be evicted.
-                self._reservations.pop(model, None)
+                self._held.pop(model, None)
                 if is_limited:
                     self._loading.append(model)
                     self._changed.wait_for(lambda: self._loading[0] is model)
-                    self._make_room(entry)
-                self._reservations[model] = entry
+                    self._make_room(held)
+                self._held[model] = held
             yield
         finally:
             with self._changed:
+                held.loading = False
                 if model in self._loading:
                     self._loading.remove(model)
                 self._changed.notify_all()
 
     def release(self, model: Evictable, *, parked: bool = False) -> None:
         with self._changed:
-            if (entry := self._reservations.pop(model, None)) and parked:
-                self._reservations[model] = replace(entry, parked=True, evicted=False)
+            if (held := self._held.pop(model, None)) and parked:
+                self._held[model] = replace(held, parked=True, evicted=False)
             self._changed.notify_all()
 
-    def _make_room(self, wanted: _Reservation) -> None:
+    def _make_room(self, wanted: _Held) -> None:
         return_freed_memory()
-        if not self._reservations:
-            self._base_bytes = self._measure()
+        if not self._held:
+            # The least that was seen, since what requests add is no reason to refuse a model.
+            self._base_bytes = min(self._base_bytes or sys.maxsize, self._measure())
         if warning := check_fit(wanted.footprint, self._base_bytes, self.ram_limit, self.gpu_limit):
             log.warning(warning)
         since = time.monotonic()
         while True:
+            waited_s = time.monotonic() - since
             short_of_ram = self._ram_needed(wanted.footprint) > self.ram_limit
-            holders = list(self._reservations) if short_of_ram else self._on_full_gpus(wanted)
-            if not holders:
+            if holders := list(self._held) if short_of_ram else self._on_full_gpus(wanted):
+                leaving = [holder for holder in holders if self._held[holder].evicted]
+                victim = min(leaving or holders, key=lambda one: (one.requests > 0, one.last_used))
+                if leaving or not victim.requests or waited_s > IDLE_WAIT_S:
+                    self._evict(victim, may_park=not short_of_ram)
+            elif not (short_of_ram and self.requests.has_large and waited_s < REQUEST_WAIT_S):
                 return
-            leaving = [holder for holder in holders if self._reservations[holder].evicted]
-            victim = min(leaving or holders, key=lambda one: (one.requests > 0, one.last_used))
-            if leaving or not victim.requests or time.monotonic() - since > IDLE_WAIT_S:
-                self._evict(victim, may_park=not short_of_ram)
             self._changed.wait(_POLL_S)
 
-    def _ram_needed(self, wanted: Footprint) -> float:
-        held = self._reservations.values()
-        estimated = self._base_bytes + sum(entry.ram_bytes for entry in held)
-        room = room_to_load(wanted, (entry.footprint for entry in held), self.ram_limit)
-        return max(estimated, self._measure()) + room
+    def _models_bytes(self) -> int:
+        return self._base_bytes + sum(held.ram_bytes for held in self._held.values())
 
-    def _on_full_gpus(self, wanted: _Reservation) -> list[Evictable]:
+    def _in_use(self) -> int:
+        return max(self._models_bytes() + self.requests.reserved, self._measure())
+
+    def _ram_needed(self, wanted: Footprint) -> float:
+        loaded = (held.footprint for held in self._held.values())
+        return self._in_use() + room_to_load(wanted, loaded, self.ram_limit)
+
+    def _on_full_gpus(self, wanted: _Held) -> list[Evictable]:
         for gpu in wanted.gpus:
-            there = {t: c for t, c in self._reservations.items() if gpu in c.gpus and not c.parked}
-            if sum(c.footprint.gpu_bytes for c in (wanted, *there.values())) > self.gpu_limit:
+            there = {
+                m: held for m, held in self._held.items() if gpu in held.gpus and not held.parked
+            }
+            if sum(held.footprint.gpu_bytes for held in (wanted, *there.values())) > self.gpu_limit:
                 return list(there)
         return []
 
     def _evict(self, victim: Evictable, *, may_park: bool) -> None:
-        entry = self._reservations[victim]
-        if not entry.evicted:
-            log.info("Model '%s' makes room under the memory limit.", victim.name)
-        entry.evicted = True
-        to_cpu = may_park and victim.prefers_parking
-        victim.evict(to_cpu=to_cpu and self._ram_needed(entry.footprint) <= self.ram_limit)
+        held = self._held[victim]
+        if not held.evicted:
+            log.info("Model '%s' makes room in memory.", victim.name)
+        held.evicted = True
+        fits_parked = self._in_use() + held.parked_bytes <= self.ram_limit
+        victim.evict(to_cpu=may_park and victim.prefers_parking and fits_parked)

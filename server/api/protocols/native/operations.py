@@ -29,9 +29,9 @@ def ready() -> Response:
     if service().is_ready:
         return jsonify(status="ready")
     waiting = {model.name: model.state for model in service().not_ready()}
-    return with_status(
-        jsonify(status="draining" if service().draining else "not_ready", models=waiting), 503
-    )
+    status = "temporary_folder_full" if service().is_out_of_disk else "not_ready"
+    status = "draining" if service().draining else status
+    return with_status(jsonify(status=status, models=waiting), 503)
 
 
 @routes.post("/v1/reload")

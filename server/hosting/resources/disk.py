@@ -1,0 +1,35 @@
+"""The temporary folder, which holds uploads and large replies."""
+
+import errno
+import math
+import tempfile
+import time
+from contextlib import suppress
+
+_PROBE_BYTES = 2**20
+_PROBE_EVERY_S = 1.0
+
+
+def is_disk_full(error: BaseException) -> bool:
+    return isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+
+
+class TemporaryFolder:
+    def __init__(self) -> None:
+        self._probed_at, self._is_full = -math.inf, False
+        with suppress(OSError):
+            tempfile.gettempdir()  # Python chooses the folder once, and would pass over a full one.
+
+    @property
+    def is_full(self) -> bool:
+        """Tries a write, since free space does not show a quota."""
+        if time.monotonic() - self._probed_at >= _PROBE_EVERY_S:
+            self._probed_at = time.monotonic()
+            try:
+                with tempfile.TemporaryFile() as file:
+                    file.write(bytes(_PROBE_BYTES))
+                self._is_full = False
+            except OSError as error:
+                # A server with no writable folder at all still serves small requests, by choice.
+                self._is_full = is_disk_full(error)
+        return self._is_full
