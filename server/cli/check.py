@@ -7,6 +7,7 @@ from typing import Any
 
 import click
 
+from ct2serve import kernels
 from ct2serve.cli.options import config_option
 from ct2serve.sizing.needs import Needs
 from ct2serve.sizing.survey import Survey, most_ram, size, survey
@@ -33,6 +34,7 @@ def command(config: str | None, fetch: bool, as_json: bool) -> None:
 
 def _report(found: Survey) -> dict[str, Any]:
     models = {name: _model_report(needs) for name, needs in found.models.items()}
+    status = kernels.activate()
     return {
         "ok": not found.all_problems,
         "config": found.file and str(found.file),
@@ -42,6 +44,8 @@ def _report(found: Survey) -> dict[str, Any]:
         "gpu_bytes": max(found.gpu_bytes.values(), default=0) if models else None,
         "gpus": found.gpu_bytes,
         "cores": found.cores,
+        "kernels": status.instruction_set,
+        "kernels_off_reason": status.reason,
         "threads": sum(model["threads"] for model in models.values()),
         "unsized": [name for name, needs in found.models.items() if not needs.footprint],
         "problems": found.all_problems,
@@ -79,6 +83,7 @@ def _as_text(report: dict[str, Any]) -> str:
         for note in model["notes"]
     ]
     parts = _sizes_as_text(report) if report["models"] else []
+    parts.append(str(kernels.Status(report["kernels"], report["kernels_off_reason"])))
     for title, lines in (("Notes", notes), ("Problems", report["problems"])):
         if lines:
             parts.append("\n- ".join([f"{title}:", *lines]))

@@ -1,10 +1,12 @@
-"""Every setting that holds for the whole process: OpenMP, NumPy's threads and glibc's allocator."""
+"""Every setting of the whole process: OpenMP, NumPy's threads, glibc's allocator, the kernels."""
 
 import ctypes
 import os
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
+
+from ct2serve import kernels
 
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD, _M_ARENA_MAX = -1, -3, -8
 
@@ -20,6 +22,7 @@ def prepare_process() -> None:
     os.environ.setdefault("GOMP_SPINCOUNT", "1000")
     # glibc gives threads further heaps, and each keeps up to 64 MB of freed memory for good.
     _call_glibc("mallopt", _M_ARENA_MAX, 1)
+    kernels.preload()
 
 
 def return_freed_memory() -> None:
