@@ -1,4 +1,4 @@
-"""Decides whether the kernels are used: `preload` before the engine is imported, then `activate`."""
+"""Decides whether the kernels are used: `preload` before importing the engine, then `activate`."""
 
 import ctypes
 import importlib.util
