@@ -49,7 +49,7 @@ def command(
     try:
         if len(sources) > 1:
             raise ConversionError("an ensemble does not convert; average its models, or name one")
-        Options(quantization, tokenizer)  # A mistake in them must not wait for a download.
+        Options(quantization, tokenizer)  # Checks the options before a long download.
         with _terminal_run(), _on_disk(sources[0], out_dir, force) as source:
             manifest = convert(
                 source, out_dir, quantization=quantization, force=force, tokenizer=tokenizer
@@ -57,16 +57,24 @@ def command(
     except (ConversionError, OSError) as error:
         raise click.ClickException(str(error)) from error
     size = sum(path.stat().st_size for path in out_dir.rglob("*") if path.is_file())
-    click.echo(f"Wrote {out_dir} ({size / 1e6:.1f} MB), and it passed a trial decode.")
+    trial = "but it wrote garbage in" if manifest.trial_warnings else "and it passed"
+    click.echo(f"Wrote {out_dir} ({size / 1e6:.1f} MB), {trial} a trial decode.")
     click.echo("To serve it, put this in your configuration:\n")
     click.echo(_yaml_entry(out_dir.resolve(), manifest), nl=False)
 
 
+class _Formatter(logging.Formatter):
+    def format(self, record: logging.LogRecord) -> str:
+        return "Warning: " * (record.levelno >= logging.WARNING) + record.getMessage()
+
+
 @contextmanager
 def _terminal_run() -> Iterator[None]:
-    """Shows warnings, and lets SIGTERM tidy up as Ctrl-C does."""
+    """Shows the converters' log, and lets SIGTERM tidy up as Ctrl-C does."""
     logger, handler = logging.getLogger("ct2serve.converters"), logging.StreamHandler()
-    handler.setFormatter(logging.Formatter("Warning: %(message)s"))
+    handler.setFormatter(_Formatter())
+    level = logger.level
+    logger.setLevel(logging.INFO)
     logger.addHandler(handler)
     logger.propagate = False
     on_terminate = signal.signal(signal.SIGTERM, signal.default_int_handler)
@@ -75,6 +83,7 @@ def _terminal_run() -> Iterator[None]:
     finally:
         signal.signal(signal.SIGTERM, on_terminate)
         logger.propagate = True
+        logger.setLevel(level)
         logger.removeHandler(handler)
 
 
@@ -87,7 +96,7 @@ def _on_disk(source: str, out_dir: Path, force: bool) -> Iterator[Path]:
         yield path
         return
     check_destination(out_dir.resolve(), [], force)
-    # The cache keeps only converted models, and quantizing starts from the original.
+    # Always a new download: the cache holds converted models, and quantizing needs the original.
     with Cache.at(None).workplace(Path(f"convert-{path.name}")) as work:
         download(source, work / "download")
         try:

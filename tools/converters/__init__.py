@@ -1,5 +1,6 @@
 """Turns checkpoints into self-contained CTranslate2 folders, without torch."""
 
+import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
 from importlib import import_module
@@ -12,12 +13,18 @@ from ct2serve.errors import ConversionError
 
 __all__ = ["convert", "source_files"]
 
+log = logging.getLogger(__name__)
+
 # The first that matches is used. Each is imported only when it is asked.
 _FORMATS = (
     "ct2serve.converters.argos",
     "ct2serve.converters.opennmt.onmt_py",
     "ct2serve.converters.opennmt.eole",
     "ct2serve.converters.huggingface",
+)
+_GARBAGE = (
+    "The model wrote garbage in its trial decode ({}). It is untrained, or its weights do not "
+    "belong together: read its output before you serve it."
 )
 
 
@@ -40,7 +47,10 @@ def convert(
     force: bool = False,
     tokenizer: Path | None = None,
 ) -> Manifest:
-    """Writes a model folder that has passed a trial decode, or else changes nothing."""
+    """Writes a model folder that runs, or else changes nothing.
+
+    If the model writes garbage, that is logged, and stands in the manifest's `trial_warnings`.
+    """
     from ct2serve.converters.folder import staging, trial
 
     with _one_line_errors(source):
@@ -54,18 +64,23 @@ def convert(
             try:
                 manifest = source_format.write(source, folder, options)
             except ConversionError as error:
-                # A format may find a fault in its copy of a file.
+                # The message may name a file's temporary copy; the user knows only the original.
                 raise ConversionError(str(error).replace(str(folder), str(source))) from error
+            fault = trial.find_fault(folder, manifest)
+            if fault and fault.fatal:
+                raise ConversionError(f"{source} failed its trial decode: {fault.reason}")
+            warnings = [_GARBAGE.format(fault.reason)] if fault else []
+            manifest = manifest.model_copy(update={"trial_warnings": warnings})
             (folder / MANIFEST_NAME).write_text(manifest.model_dump_json(indent=2), "utf-8")
-            if fault := trial.find_fault(folder, manifest.kind, manifest.source_features):
-                raise ConversionError(f"{source} failed its trial decode: {fault}")
             # The destination may have changed while this ran.
             staging.check_destination(out_dir, inputs, force)
+    for warning in warnings:
+        log.warning("%s", warning)
     return manifest
 
 
 def source_files(source: Path) -> list[Path]:
-    """Every file whose change calls for a new conversion. Refuses what its options rule out."""
+    """The files that a conversion reads. Raises if their settings show that it would fail."""
     with _one_line_errors(source):
         return _find_format(source).source_files(source)
 

@@ -130,14 +130,16 @@ def test_full_disk_is_one_line(tmp_path, monkeypatch):
 
 
 def test_trial_decode_finds_a_model_that_the_engine_cannot_run(tmp_path):
-    convert(SMALL, tmp_path / "out")
-    (tmp_path / "out" / "shared_vocabulary.json").write_text("not JSON")
-    assert "parse error" in trial.find_fault(tmp_path / "out", "translation", 0)
+    manifest = convert(SMALL, tmp_path / "out")
+    weights = tmp_path / "out" / "model.bin"
+    weights.write_bytes(weights.read_bytes()[:-2000])
+    fault = trial.find_fault(tmp_path / "out", manifest)
+    assert fault.fatal and "RuntimeError" in fault.reason
 
 
 def test_model_that_fails_its_trial_does_not_appear(old, monkeypatch):
     before = contents(old)
-    monkeypatch.setattr(trial, "find_fault", lambda *_: "the engine stopped")
+    monkeypatch.setattr(trial, "find_fault", lambda *_: trial.Fault("the engine stopped", True))
     with pytest.raises(ConversionError, match="trial decode: the engine stopped"):
         convert(SMALL, old, force=True)
     assert contents(old) == before

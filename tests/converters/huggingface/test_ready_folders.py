@@ -40,7 +40,7 @@ def test_the_files_alone_tell_what_the_manifest_would(name, tmp_path):
         edit = json.loads((FIXTURES / name / "tokenizer_config.json").read_bytes())
         (tmp_path / "out" / "tokenizer_config.json").write_text(json.dumps(edit))
     assert stored.languages
-    unknowable = {"source_format": None, "decoding": {}}
+    unknowable = {"thresholds": None, "trial_warnings": None, "source_format": None, "decoding": {}}
     assert read_manifest(tmp_path / "out") == stored.model_copy(update=unknowable)
 
 

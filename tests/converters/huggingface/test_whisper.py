@@ -1,12 +1,15 @@
 import json
 
 import ctranslate2
+import numpy as np
 import pytest
 from tokenizers import Tokenizer
 
 from ct2serve.converters import convert
 from ct2serve.errors import ConversionError
 from tests.converters.huggingface.folders import WHISPER_SPECIALS, WHISPER_WORDS, whisper
+
+UPPER_HALF = [[1, 0], [1, 1]]
 
 
 def read(path):
@@ -33,12 +36,28 @@ def test_the_output_is_self_contained_and_takes_its_band_count_from_the_weights(
 @pytest.mark.usefixtures("no_trial")
 @pytest.mark.parametrize(
     ("given", "kept"),
-    [(None, [[1, 0], [1, 1]]), ([[25, 6]], [[1, 0], [1, 1]]), ([[0, 1]], [[0, 1]])],
+    [
+        *((given, UPPER_HALF) for given in (None, [], [[25, 6]], [[0, 0], [2, 0]])),
+        *((given, UPPER_HALF) for given in ([[1, 2]], [[-1, 0]], [[0, -1]])),
+        ([[0, 1]], [[0, 1]]),
+    ],
 )
 def test_missing_or_foreign_alignment_heads_give_way_to_defaults(given, kept, tmp_path, caplog):
     convert(whisper(tmp_path / "in", alignment_heads=given), tmp_path / "out")
     assert read(tmp_path / "out" / "config.json")["alignment_heads"] == kept
     assert ("alignment_heads" in caplog.text) == (given != kept)
+
+
+@pytest.mark.usefixtures("no_trial")
+def test_a_distilled_model_with_the_heads_of_a_deeper_one_aligns_words(tmp_path):
+    source = whisper(tmp_path / "in", alignment_heads=[[0, 1]])
+    (source / "generation_config.json").write_text('{"alignment_heads": [[7, 0], [25, 6]]}')
+    convert(source, tmp_path / "out")
+    assert read(tmp_path / "out" / "config.json")["alignment_heads"] == UPPER_HALF
+    model = ctranslate2.models.Whisper(str(tmp_path / "out"), intra_threads=1)
+    features = ctranslate2.StorageView.from_array(np.ones((1, 80, 100), "f4"))
+    (result,) = model.align(features, [len(WHISPER_WORDS) + 1], [[5, 6]], 100)
+    assert {token for token, _ in result.alignments} >= {0, 1}
 
 
 @pytest.mark.parametrize(

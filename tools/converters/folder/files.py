@@ -8,7 +8,7 @@ from ct2serve.errors import ConversionError
 
 
 def refuse_placeholder(path: Path) -> None:
-    """Names what a failed download or clone leaves in a file's place."""
+    """Refuses an empty file or a Git LFS pointer, as a failed download or clone leaves."""
     with path.open("rb") as file:
         head = file.read(64)
     if not head:

@@ -72,6 +72,8 @@ class Manifest(BaseModel):
     decoding: dict[str, Any] = {}
     # Fields of Thresholds, in place of the family's. None: the folder does not say.
     thresholds: dict[str, Any] | None = None
+    # What the trial decode found. None: it had no test for garbage, or was never made.
+    trial_warnings: list[str] | None = None
 
 
 def read_manifest(folder: Path) -> Manifest:

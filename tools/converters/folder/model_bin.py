@@ -10,7 +10,7 @@ from typing import BinaryIO
 from ct2serve.converters.folder.files import refuse_placeholder
 from ct2serve.errors import ConversionError
 
-# A larger number in the first four bytes is no version but the start of some other file.
+# The file begins with its format version. A larger number means that it is another kind of file.
 _LAST_PLAUSIBLE_VERSION = 64
 
 
@@ -18,8 +18,11 @@ _LAST_PLAUSIBLE_VERSION = 64
 class Contents:
     spec: str
     shapes: dict[str, tuple[int, ...]]
-    # The bytes of each of a variable's numbers. Aliases, which share another's memory, have none.
+    # The size of one number in each variable. An alias of another variable has no entry.
     item_bytes: dict[str, int]
+
+    def is_alias(self, name: str) -> bool:
+        return name in self.shapes and name not in self.item_bytes
 
 
 def read_contents(path: Path) -> Contents:

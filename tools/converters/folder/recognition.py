@@ -3,7 +3,7 @@
 import json
 import re
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 from ct2serve.converters.folder.files import read_json
 from ct2serve.converters.folder.language_tokens import (
@@ -16,13 +16,18 @@ from ct2serve.converters.folder.model_bin import Contents, read_contents
 from ct2serve.errors import ConversionError
 
 _TRANSLATION_SPECS = ("TransformerSpec", "TransformerBase", "TransformerBig")
-_TELLING_FILES = (
+# Any of these shows that a folder is a CTranslate2 model, and not a source to convert.
+_CTRANSLATE2_FILES = (
     "model.bin",
     "ct2serve.json",
     "shared_vocabulary.json",
     "target_vocabulary.json",
     "vocabulary.json",
 )
+_VOCABULARY_NAMES = {
+    "source": ("shared_vocabulary", "source_vocabulary", "source_1_vocabulary"),
+    "target": ("shared_vocabulary", "target_vocabulary"),
+}
 # The names under which each family's makers publish the SentencePiece models of the two sides.
 TOKENIZER_FILES = {
     "t5": ("spiece.model", "spiece.model"),
@@ -37,8 +42,8 @@ _T5_PAIRS = {"en": ["de", "fr", "ro"]}
 
 
 def is_ready(folder: Path) -> bool:
-    """Whether the folder is meant for the engine as it is, be it complete or not."""
-    return any((folder / name).is_file() for name in _TELLING_FILES)
+    """Whether the folder needs no conversion. It may still lack some of its files."""
+    return any((folder / name).is_file() for name in _CTRANSLATE2_FILES)
 
 
 def read_optional_json(path: Path) -> dict[str, Any]:
@@ -57,8 +62,8 @@ def require_engine_files(folder: Path) -> None:
         require_file(folder, "config.json")
         _vocabulary_file(folder, "vocabulary")
     elif spec in _TRANSLATION_SPECS:
-        _source_vocabulary_file(folder)
-        _vocabulary_file(folder, "shared_vocabulary", "target_vocabulary")
+        _vocabulary_file(folder, *_VOCABULARY_NAMES["source"])
+        _vocabulary_file(folder, *_VOCABULARY_NAMES["target"])
     else:
         raise ConversionError(
             f"{folder} holds a {spec[:40]!r}, which is neither a translation nor a Whisper model"
@@ -70,7 +75,7 @@ def describe(folder: Path) -> dict[str, Any]:
     contents = read_contents(folder / "model.bin")
     if contents.spec == "WhisperSpec":
         return {"kind": "speech", "family": "whisper", "max_positions": _max_positions(contents)}
-    vocabulary = _read_vocabulary(_source_vocabulary_file(folder))
+    vocabulary = read_vocabulary(folder, "source")
     family = _family(folder, contents, vocabulary)
     tokens = find_language_tokens(family, vocabulary)
     source, target = find_tokenizers(folder, family)
@@ -97,7 +102,7 @@ def find_tokenizers(folder: Path, family: str) -> list[dict[str, str] | None]:
         names = _sentencepiece_pair(folder)
     if not names and (folder / "tokenizer.json").is_file():
         return [{"type": "huggingface", "model": "tokenizer.json"}] * 2
-    # The usual names stand even when the files are absent, so that loading says what is missing.
+    # If no file was found, give the usual names: loading then reports those as missing.
     names = names or usual
     return [{"type": "sentencepiece", "model": name} for name in names] if names else [None, None]
 
@@ -151,12 +156,8 @@ def _is_sentencepiece(path: Path) -> bool:
     if path.suffix.lower() not in (".model", ".spm") or not path.is_file():
         return False
     with path.open("rb") as file:
-        # The protobuf tag of its first piece; BPE codes go by the same suffix, but are text.
+        # A SentencePiece model begins with this protobuf tag. BPE codes, also `.model`, do not.
         return file.read(1) == b"\n"
-
-
-def _source_vocabulary_file(folder: Path) -> Path:
-    return _vocabulary_file(folder, "shared_vocabulary", "source_vocabulary", "source_1_vocabulary")
 
 
 def _vocabulary_file(folder: Path, *stems: str) -> Path:
@@ -168,7 +169,9 @@ def _vocabulary_file(folder: Path, *stems: str) -> Path:
     raise ConversionError(f"the model's file {names} is missing from {folder}")
 
 
-def _read_vocabulary(path: Path) -> list[str]:
+def read_vocabulary(folder: Path, side: Literal["source", "target"]) -> list[str]:
+    """Whisper has one vocabulary, which stands for either side."""
+    path = _vocabulary_file(folder, *_VOCABULARY_NAMES[side], "vocabulary")
     if path.suffix == ".txt":
         return [line.decode(errors="replace") for line in path.read_bytes().splitlines()]
     try:

@@ -16,7 +16,7 @@ CHECKPOINT_SUFFIXES = (".pt", ".pth", ".safetensors", ".argosmodel", ".zip")
 
 def check_destination(out_dir: Path, sources: list[Path], force: bool) -> None:
     for source in sources:
-        # A source may be a link, and then neither end of it may go.
+        # If the source is a symbolic link, neither the link nor its target may be deleted.
         places = (source.resolve(), source.parent.resolve() / source.name)
         if any(place.is_relative_to(out_dir) for place in places if ".." not in place.parts):
             raise ConversionError(f"{out_dir} holds the source {source}; choose another folder")
@@ -57,17 +57,17 @@ def staged(out_dir: Path) -> Iterator[Path]:
             (work / "new").rename(out_dir)
     finally:
         _clear(work, out_dir)
-        with suppress(OSError):  # They are empty only after a failure.
+        with suppress(OSError):  # Removes the folders made above, if a failure left them empty.
             for parent in new_parents:
                 parent.rmdir()
 
 
 def clear_abandoned(out_dir: Path) -> None:
-    """Tidies up after runs that were killed. A living run holds its lock."""
+    """Removes the work folders of killed runs. A run in progress keeps its folder locked."""
     for work in out_dir.parent.glob(glob.escape(_work_prefix(out_dir)) + "*"):
-        # Until either folder exists, the run may be about to take its lock.
+        # A run that has made neither folder yet may not have taken its lock yet: leave it.
         if (work / "new").exists() or (work / "old").exists():
-            with suppress(OSError):  # The lock's Timeout is one.
+            with suppress(OSError):  # FileLock's Timeout is an OSError.
                 with FileLock(work / "lock", blocking=False):
                     pass
                 _clear(work, out_dir)

@@ -37,7 +37,7 @@ def sentencepiece_pieces(path: Path) -> set[str]:
 
 
 def copy_as_text(source: Path, destination: Path) -> None:
-    """BPE codes and word lists go through editors, and their readers take only clean lines."""
+    """Copies without the BOM, CRLF and blank lines that editors add and tokenizers reject."""
     try:
         lines = [line.strip(" \t") for line in source.read_text("utf-8-sig").split("\n")]
     except UnicodeDecodeError as error:

@@ -1,71 +1,95 @@
-"""A trial decode, in a process of its own: a damaged model can crash the engine.
+"""A trial decode: whether a new folder runs at all, and whether it writes garbage.
 
-This file is also that process's script, so its top imports only the standard library.
+The trial knows no language. It gives the model a few random words of its own vocabulary. A trained
+model answers even those with something short, is fairly sure of it, and stops. One whose weights
+do not belong together runs on, or picks among tokens that are all about equally likely.
 """
 
 import json
 import math
+import random
 import subprocess
 import sys
+from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
+
+from ct2serve.converters.folder import trial_script
+from ct2serve.converters.folder.manifest import Manifest
+from ct2serve.converters.folder.recognition import read_vocabulary
+from ct2serve.errors import ConversionError
 
 _TIMEOUT_S = 900
+# The words in each test input.
+_LENGTHS = (1, 2, 2, 3, 3, 4, 5, 6, 8, 8, 10, 12)
+# Most vocabularies begin with their commonest words.
+_COMMON_WORDS = 2000
+_MAX_OUTPUT_TOKENS = 48
+# Sound models also run on after some nonsense, so a few good answers are enough.
+_GOOD_ANSWERS_NEEDED = 2
 
 
-def find_fault(folder: Path, kind: str, source_features: int) -> str | None:
-    """Why the model in `folder` cannot decode, or None if it can."""
-    command = [sys.executable, "-P", __file__, str(folder), kind, str(source_features)]
+@dataclass(frozen=True)
+class Fault:
+    reason: str
+    # False for garbage, which is also what an untrained model writes and so is only a warning.
+    fatal: bool
+
+
+def find_fault(folder: Path, manifest: Manifest) -> Fault | None:
+    """Runs the model in a process of its own, since a damaged one can crash the engine."""
     try:
-        run = subprocess.run(command, capture_output=True, timeout=_TIMEOUT_S, check=False)
-    except subprocess.TimeoutExpired:
-        return f"it did not end in {_TIMEOUT_S} s"
+        plan = _plan(folder, manifest)
+    except ConversionError as error:
+        return Fault(str(error).replace(str(folder), "the model"), fatal=True)
+    command = [sys.executable, "-P", trial_script.__file__, str(folder)]
+    try:
+        run = subprocess.run(
+            command,
+            input=json.dumps(plan).encode(),
+            capture_output=True,
+            timeout=_TIMEOUT_S,
+            check=False,
+        )
+    except subprocess.TimeoutExpired as timeout:
+        if trial_script.RUNS.encode() in (timeout.stdout or b""):
+            return None  # A huge model on a slow machine: it runs, and nothing more is known.
+        return Fault(f"it did not end in {_TIMEOUT_S} s", fatal=True)
     if run.returncode == 0:
         return None
     lines = run.stderr.decode(errors="replace").strip().splitlines()
+    reason = f"the engine stopped with status {run.returncode}"
     if run.returncode == 1 and lines:
-        return lines[-1].replace(str(folder), "the model")
-    return f"the engine stopped with status {run.returncode}"
+        reason = lines[-1].replace(str(folder), "the model")
+    return Fault(reason, fatal=trial_script.RUNS.encode() not in run.stdout)
 
 
-def _translate(folder: Path, source_features: int) -> float:
-    import ctranslate2
-
-    config_file = folder / "config.json"
-    config = json.loads(config_file.read_bytes()) if config_file.exists() else {}
-    needs_prefix = config.get("decoder_start_token", "<s>") is None
-    result = ctranslate2.Translator(str(folder), intra_threads=1).translate_batch(
-        [["￨".join([token] * (1 + source_features)) for token in ("a", "b", ".")]],
-        target_prefix=[["</s>"]] if needs_prefix else None,
-        beam_size=2,
-        max_decoding_length=4,
-        return_scores=True,
-        return_attention=True,
-    )
-    return float(result[0].scores[0])
-
-
-def _transcribe(folder: Path) -> float:
-    import ctranslate2
-    import numpy as np
-
-    model = ctranslate2.models.Whisper(str(folder), intra_threads=1)
-    features = ctranslate2.StorageView.from_array(np.zeros((1, model.n_mels, 100), np.float32))
-    language = ["<|en|>", "<|transcribe|>"] if model.is_multilingual else []
-    prompt = ["<|startoftranscript|>", *language, "<|notimestamps|>"]
-    result = model.generate(features, [prompt], beam_size=1, max_length=12, return_scores=True)
-    return float(result[0].scores[0])
+def _plan(folder: Path, manifest: Manifest) -> dict[str, Any]:
+    """What `trial_script` is to do."""
+    source, target = read_vocabulary(folder, "source"), read_vocabulary(folder, "target")
+    languages = list(manifest.language_tokens.values())
+    inputs = _random_sentences(source)
+    if manifest.kind == "translation" and manifest.family != "plain":
+        inputs = [[*languages[:1], *words, "</s>"] for words in inputs]
+    is_told_target = manifest.family in ("m2m100", "nllb")
+    limit = min(_MAX_OUTPUT_TOKENS, (manifest.max_positions or sys.maxsize) - 1)
+    return {
+        "kind": manifest.kind,
+        "source_features": manifest.source_features,
+        "inputs": [words[:limit] for words in inputs],
+        "target_prefix": languages[1:2] if is_told_target else manifest.target_prefix,
+        "max_length": limit,
+        # Per token, and halfway between certainty and a blind guess.
+        "least_score": -math.log(max(len(target), 1)) / 2,
+        "needed": _GOOD_ANSWERS_NEEDED,
+    }
 
 
-def _main(folder: str, kind: str, source_features: str) -> None:
-    # CTranslate2 imports these if they are installed, which takes seconds and is of no use here.
-    sys.modules.update(torch=None, transformers=None)  # type: ignore[call-overload]
-    if kind == "speech":
-        score = _transcribe(Path(folder))
-    else:
-        score = _translate(Path(folder), int(source_features))
-    if not math.isfinite(score):
-        sys.exit("its score is not a finite number")
-
-
-if __name__ == "__main__":
-    _main(*sys.argv[1:])
+def _random_sentences(vocabulary: list[str]) -> list[list[str]]:
+    # SentencePiece and Whisper mark the pieces that begin a word.
+    pieces = [token for token in vocabulary if token.lstrip("▁").isalpha()]
+    words = [token for token in pieces if token[0] in "▁Ġ" and len(token) > 2]
+    choices = (words if len(words) >= 100 else pieces)[:_COMMON_WORDS] or vocabulary or ["a"]
+    full_stop = [token for token in (".", "。") if token in vocabulary][:1]
+    chance = random.Random(0)
+    return [chance.choices(choices, k=length) + full_stop for length in _LENGTHS]

@@ -19,14 +19,7 @@ def source_files(source: Path) -> list[Path]:
 
 
 def write(source: Path, folder: Path, options: Options) -> Manifest:
-    from ct2serve.converters.huggingface import m2m100, marian, t5, whisper
-    from ct2serve.converters.huggingface.checkpoint import Checkpoint
+    # Recognising a source must not cost the import of the engine.
+    from ct2serve.converters.huggingface.writer import write_checkpoint
 
-    writers = {
-        "m2m_100": m2m100.write,
-        "marian": marian.write,
-        "t5": t5.write,
-        "whisper": whisper.write,
-    }
-    checkpoint = Checkpoint(source, options)
-    return writers[checkpoint.config["model_type"]](checkpoint, folder)
+    return write_checkpoint(source, folder, options)

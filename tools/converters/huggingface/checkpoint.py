@@ -3,6 +3,7 @@
 from pathlib import Path
 from typing import Any, TypeVar
 
+import numpy as np
 from ctranslate2.specs.common_spec import Activation
 from pydantic import BaseModel, ValidationError
 
@@ -12,6 +13,7 @@ from ct2serve.converters.folder.recognition import read_optional_json, require_f
 from ct2serve.converters.folder.saving import save_spec
 from ct2serve.converters.huggingface.files import read_config, weight_files
 from ct2serve.converters.weights import Array, Tensor, TensorTable, read_safetensors, read_torch
+from ct2serve.converters.weights.tensor import FLOAT_LAYOUTS
 from ct2serve.errors import ConversionError
 
 Settings = TypeVar("Settings", bound=BaseModel)
@@ -29,7 +31,9 @@ _ACTIVATIONS = {
 
 
 class Checkpoint:
-    def __init__(self, folder: Path, options: Options) -> None:
+    """`second_try` settles a conflict between tied tables the other way: see `tie`."""
+
+    def __init__(self, folder: Path, options: Options, *, second_try: bool = False) -> None:
         self.folder = folder
         self.options = options
         require_file(folder, "config.json")
@@ -37,6 +41,11 @@ class Checkpoint:
         self.generation = read_optional_json(folder / "generation_config.json")
         self.tokenizer_config = read_optional_json(folder / "tokenizer_config.json")
         self.tensors = _read_tensors(folder)
+        # Tables that the settings tie to the embeddings, but that were saved with other values.
+        self.conflicts: list[str] = []
+        self.uses_conflicting_tables = False
+        self._second_try = second_try
+        self._tied_to: dict[str, str] = {}
         self._tables: dict[Tensor, Array] = {}
 
     def settings(self, schema: type[Settings]) -> Settings:
@@ -49,9 +58,33 @@ class Checkpoint:
             key = ".".join(map(str, first["loc"]))
             raise ConversionError(f"the model's setting '{key}': {first['msg']}") from None
 
+    def tie(self, names: list[str], *, trust_saved: bool = False) -> None:
+        """Declares that the settings make these one table, which is the first that was saved.
+
+        If a saved copy differs, Transformers 4 ties it all the same and Transformers 5 does not,
+        so either may be the trained one. It is ignored, unless `trust_saved` is set.
+        """
+        self.uses_conflicting_tables = trust_saved != self._second_try
+        saved = [name for name in names if name in self.tensors]
+        for name in saved[1:]:
+            differs = not self._are_equal(saved[0], name)
+            if differs:
+                self.conflicts.append(name)
+            if not (differs and self.uses_conflicting_tables):
+                self._tied_to[name] = saved[0]
+                self.tensors.discard(name)
+
+    def _are_equal(self, first: str, second: str) -> bool:
+        one, other = self.tensors[first], self.tensors[second]
+        if one == other:
+            return True
+        readable = {one.dtype, other.dtype} <= FLOAT_LAYOUTS.keys()
+        return readable and np.array_equal(one.read(), other.read())
+
     def token_table(self, names: list[str], rows: int | None, width: int) -> Array:
-        """The first of `names` that was saved: tied tables are stored under any one of theirs."""
+        """The first of `names` that was saved. A tied table may be under any of its names."""
         name = next((name for name in names if name in self.tensors), names[0])
+        name = self._tied_to.get(name, name)
         self.tensors.shape(name, rows, width)
         tensor = self.tensors[name]
         if tensor not in self._tables:

@@ -43,6 +43,9 @@ def set_token_tables(
 ) -> None:
     encoder, decoder = "model.encoder.embed_tokens.weight", "model.decoder.embed_tokens.weight"
     output = "lm_head.weight"
+    if tied:
+        embeddings = ["model.shared.weight", decoder, encoder] if shared else [decoder]
+        checkpoint.tie([*embeddings, output])
     target_names = [decoder, *["model.shared.weight", encoder] * shared, *[output] * tied]
     target = checkpoint.token_table(target_names, None, width)
     spec.decoder.embeddings.weight = target

@@ -72,15 +72,18 @@ def _set_token_tables(spec: Any, checkpoint: Checkpoint, settings: _Settings) ->
     encoder, decoder = "encoder.embed_tokens.weight", "decoder.embed_tokens.weight"
     shared = ["shared.weight", decoder, encoder]
     output = ["lm_head.weight", *(shared if settings.tie_word_embeddings else [])]
+    # Transformers 4 scales the outputs if the tables are tied. Transformers 5 has a setting for
+    # that, and marks every T5 as tied, even Flan and MADLAD with their own output tables.
+    scales = settings.scale_decoder_outputs
+    if settings.tie_word_embeddings if scales is None else scales:
+        spec.decoder.scale_outputs = settings.d_model**-0.5
+        if settings.tie_word_embeddings:
+            checkpoint.tie([*shared, "lm_head.weight"], trust_saved=True)
     table = checkpoint.token_table([encoder, *shared], None, settings.d_model)
     spec.encoder.embeddings[0].weight = table
     spec.decoder.embeddings.weight = checkpoint.token_table([decoder, *shared], *table.shape)
     spec.decoder.projection.weight = checkpoint.token_table(output, *table.shape)
     checkpoint.tensors.discard("shared.weight")
-    # Transformers 5 has a setting for what followed from tying the tables before.
-    scales = settings.scale_decoder_outputs
-    if settings.tie_word_embeddings if scales is None else scales:
-        spec.decoder.scale_outputs = settings.d_model**-0.5
     return len(table)
 
 

@@ -17,7 +17,7 @@ from ct2serve.errors import ConversionError
 log = logging.getLogger(__name__)
 
 _TIMESTAMPS = [f"<|{step * 0.02:.2f}|>" for step in range(1501)]
-# What every prompt is made of, in the order that the engine counts on.
+# The special tokens of a prompt. The engine assumes that their ids are in this order.
 _PROMPT_TOKENS = (
     "<|endoftext|>",
     "<|startoftranscript|>",
@@ -78,6 +78,8 @@ def _set_weights(spec: Any, checkpoint: Checkpoint, settings: _Settings) -> None
         encodings = tensors.take(f"model.{side}.embed_positions.weight", None, width)
         getattr(spec, side).position_encodings.encodings = encodings
     names = ["model.decoder.embed_tokens.weight", "proj_out.weight"]
+    if settings.tie_word_embeddings:
+        checkpoint.tie(names)
     kept = 2 if settings.tie_word_embeddings else 1
     table = spec.decoder.embeddings.weight = checkpoint.token_table(names[:kept], None, width)
     spec.decoder.projection.weight = checkpoint.token_table(names[::-1][:kept], *table.shape)
@@ -142,7 +144,8 @@ def _set_config(config: Any, words: list[str], settings: _Settings) -> None:
         vocabulary.token_at(words, index, "suppress_tokens")
     depth, heads = settings.decoder_layers, settings.decoder_attention_heads
     config.alignment_heads = settings.alignment_heads
-    # A distilled model may carry those of its teacher, which has more layers.
+    # A distilled model may list the heads of the larger model that it was made from. The engine
+    # does not check them, and crashes on a layer that it lacks.
     if not config.alignment_heads or not all(
         0 <= layer < depth and 0 <= head < heads for layer, head in config.alignment_heads
     ):
