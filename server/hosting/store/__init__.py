@@ -24,7 +24,7 @@ class Source:
 
 
 def locate(source: Source, cache_dir: Path | None = None) -> Path | None:
-    """The model's folder, if it takes no work to get. Uses no network and writes nothing."""
+    """The model's folder, if it needs no download or conversion. Writes nothing."""
     cache = Cache.at(cache_dir)
     try:
         if source.path is None:

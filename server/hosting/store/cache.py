@@ -3,7 +3,7 @@
     v1/hub/OWNER--NAME@REVISION/   a model from the hub
     v1/converted/DIGEST/           a model from local files, named by their content
     v1/stamps/KEY.json             the digest that a path had when its files were last read
-    v1/work/KEY/, KEY.lock         an entry in the making
+    v1/work/KEY/, KEY.lock         a download or conversion in progress
 
 A model's folder appears by one rename, and holds no link and no absolute path.
 """
@@ -65,7 +65,7 @@ class Cache:
 
     @contextmanager
     def workplace(self, entry: Path) -> Iterator[Path]:
-        """An empty folder, and the sole right to make `entry`. The lock ends with its process."""
+        """Locks `entry` against other processes, and gives an empty folder to make it in."""
         work = self.root / _VERSION / "work" / _key(entry.name)
         work.parent.mkdir(parents=True, exist_ok=True)
         _clear_abandoned(work.parent)
@@ -104,12 +104,12 @@ def _read_stamp(path: Path) -> dict[str, Any]:
     try:
         stamp = json.loads(path.read_bytes())
         return {"digest": f"{int(stamp['digest'], 16):032x}", "files": stamp["files"]}
-    except (OSError, ValueError, LookupError, TypeError):  # Without one, the files are read again.
+    except (OSError, ValueError, LookupError, TypeError):  # The files are then read again.
         return {}
 
 
 def _clear_abandoned(work_root: Path) -> None:
     for work in filter(Path.is_dir, list(work_root.iterdir())):
-        # A living process holds its lock, and the lock's Timeout is an OSError.
+        # A folder that is in use is locked. FileLock then raises Timeout, which is an OSError.
         with suppress(OSError), FileLock(work.with_suffix(".lock"), blocking=False):
             shutil.rmtree(work)

@@ -1,8 +1,10 @@
-"""The process that `child.run` starts. It takes the lock itself, so that the two end together."""
+"""The process that `child.run` starts. It holds the cache's lock, which its death thus releases.
+
+It prints a line of JSON for each log record, and then one with the folder or the error.
+"""
 
 import json
 import logging
-import logging.handlers
 import os
 import sys
 import threading
@@ -19,7 +21,16 @@ from ct2serve.converters.huggingface.hub import download
 from ct2serve.errors import ConversionError
 from ct2serve.hosting.store.cache import Cache, content_digest, signature
 
+# Not `__name__`, which is "__main__" here.
+log = logging.getLogger("ct2serve.hosting.store.worker")
+
 _PARENT_POLL_S = 0.1
+_CONVERTING = "Converting the model."
+
+
+class _ToParent(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        print(json.dumps({"level": record.levelno, "message": record.getMessage()}), flush=True)
 
 
 def _from_hub(cache: Cache, name: str, revision: str | None) -> Path:
@@ -34,6 +45,7 @@ def _from_hub(cache: Cache, name: str, revision: str | None) -> Path:
                 require_engine_files(downloaded)
             else:
                 model = work / "model"
+                log.info(_CONVERTING)
                 convert(downloaded, model)
         except ConversionError as error:
             raise ConversionError(str(error).replace(str(downloaded), name)) from None
@@ -49,6 +61,7 @@ def _from_path(cache: Cache, source: Path) -> Path:
     if not is_ready(entry):
         with cache.workplace(entry) as work:
             if not is_ready(entry):
+                log.info(_CONVERTING)
                 convert(source, work / "model")
                 if signature(files) != before:
                     raise ConversionError(f"{source} changed while it was converted; try again")
@@ -59,7 +72,7 @@ def _from_path(cache: Cache, source: Path) -> Path:
 
 
 def _publish(model: Path, entry: Path) -> None:
-    # Or a power cut could leave the new name with empty files.
+    # Flush to disk first, or a power cut could leave the renamed folder with empty files.
     for path in filter(Path.is_file, model.iterdir()):
         with path.open("r+b") as file:
             os.fsync(file.fileno())
@@ -101,13 +114,13 @@ def _main() -> None:
     threading.Thread(target=_end_with_parent, args=[order["parent"]], daemon=True).start()
     # CTranslate2 imports these if they are installed, which takes seconds and is of no use here.
     sys.modules.update(torch=None, transformers=None)  # type: ignore[call-overload]
-    records = logging.handlers.BufferingHandler(capacity=sys.maxsize)
-    logging.getLogger("ct2serve").addHandler(records)
+    logging.getLogger("ct2serve").addHandler(_ToParent())
+    logging.getLogger("ct2serve").setLevel(logging.INFO)
     try:
         reply = _prepare(order)
     except KeyboardInterrupt:  # Ctrl-C reaches the whole process group.
         reply = {"error": "interrupted while the model was prepared"}
-    print(json.dumps(reply | {"warnings": [record.getMessage() for record in records.buffer]}))
+    print(json.dumps(reply))
 
 
 if __name__ == "__main__":

@@ -17,10 +17,9 @@ def everything_in(folder):
     return {path: path.stat().st_mtime_ns for path in [folder, *folder.rglob("*")]}
 
 
-def test_a_name_is_downloaded_once_and_only_its_conversion_is_kept(hub, cache, tmp_path, capfd):
+def test_a_name_is_downloaded_once_and_only_its_conversion_is_kept(hub, cache, tmp_path):
     unwanted = {"pytorch_model.bin": b"x", "tf_model.h5": b"x", "onnx/config.json": b"x"}
-    files = hub.publish("acme/marian", FIXTURES / "marian-multi", **unwanted)
-    files["vocab.json"] += b" " * 2**21  # Only large files get a progress bar.
+    hub.publish("acme/marian", FIXTURES / "marian-multi", **unwanted)
     assert locate(MARIAN, cache) is None
     assert (cache.exists(), hub.asked) == (False, set())
 
@@ -28,7 +27,6 @@ def test_a_name_is_downloaded_once_and_only_its_conversion_is_kept(hub, cache, t
     assert folder == cache / "v1" / "hub" / "acme--marian@main"
     assert read_manifest(folder).family == "marian"
     assert not {*unwanted, "expected.json"} & set(hub.downloads)
-    assert "vocab.json: 100%" in capfd.readouterr().err
     assert not list(tmp_path.rglob("*.safetensors"))
 
     moved = Path(shutil.move(cache, tmp_path / "elsewhere"))

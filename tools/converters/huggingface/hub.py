@@ -1,5 +1,6 @@
 """Downloads the files of a Hugging Face model that are needed, and no others."""
 
+import logging
 import re
 import shutil
 from collections.abc import Iterator
@@ -9,8 +10,11 @@ from pathlib import Path, PurePosixPath
 from ct2serve.converters.huggingface.files import SIDE_FILES, WEIGHT_FILES, read_config, shard_names
 from ct2serve.errors import ConversionError
 
+log = logging.getLogger(__name__)
+
 _NAME = re.compile(r"(?:\w[\w.-]{0,95}/)?\w[\w.-]{0,95}", re.ASCII)
 _FIRST_ANSWER_TIMEOUT_S = 15
+_DOWNLOADING = "Downloading the model, which can take minutes."
 # Beside `model.bin`: the settings, vocabularies and tokenizers of a CTranslate2 folder.
 _READY_SUFFIXES = (".json", ".txt", ".model", ".spm", ".bpe", ".codes")
 
@@ -36,6 +40,7 @@ def download(name: str, folder: Path, revision: str | None = None) -> None:
                 hf_hub_download(name, filename, revision=commit, local_dir=folder, tqdm_class=Bar)
 
         if "model.bin" in offered:
+            log.info(_DOWNLOADING)
             get(*sorted(filter(_belongs_to_ready_model, offered)))
             shutil.rmtree(folder / ".cache", ignore_errors=True)  # the client's own records
             return
@@ -47,6 +52,7 @@ def download(name: str, folder: Path, revision: str | None = None) -> None:
             )
         get("config.json")
         read_config(folder, name)  # Refuses another kind of model before its weights are fetched.
+        log.info(_DOWNLOADING)
         get(*(filename for filename in SIDE_FILES if filename in offered), weights)
         if weights.endswith(".json"):
             get(*shard_names(folder / weights))
