@@ -1,0 +1,96 @@
+"""Bytes into text, for every file and body that a user saves or sends."""
+
+import codecs
+from contextlib import suppress
+from dataclasses import dataclass
+
+import chardet
+
+from ct2serve.errors import InvalidRequest
+
+BOM = "\ufeff"
+
+# Unicode and the Windows code pages. With rarer ones to choose from, short files are misread.
+_DETECTED = (
+    *("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "utf-32-le", "utf-32-be"),
+    *(f"cp{page}" for page in (*range(1250, 1259), 874, 932, 949)),
+    *("ascii", "gb18030", "big5hkscs"),
+)
+# Python's codecs that are not character sets, or that can give halves of surrogate pairs.
+_NOT_CHARSETS = ("idna", "punycode", "raw-unicode-escape", "unicode-escape", "utf-7", "undefined")
+
+
+@dataclass(frozen=True)
+class Decoded:
+    # Without its byte order mark.
+    text: str
+    # Python's name, with the byte order in it, so that `bom + text` encodes to the same bytes.
+    encoding: str
+    bom: str = ""
+
+    @property
+    def is_unicode(self) -> bool:
+        return self.encoding.startswith("utf-")
+
+    @property
+    def warnings(self) -> list[str]:
+        name = self.encoding.replace("cp125", "windows-125")
+        return [] if self.is_unicode else [f"The file is not Unicode; it was read as {name}."]
+
+
+def decode(data: bytes, encoding: str | None = None, *, what: str = "The file") -> Decoded:
+    """Raises InvalidRequest, with the line, for bytes that are no text in the encoding."""
+    encoding = encoding_of(data, encoding)
+    text = TextDecoder(encoding, what).decode(data, final=True)
+    return Decoded(text.removeprefix(BOM), encoding, BOM * text.startswith(BOM))
+
+
+def encoding_of(data: bytes, given: str | None = None) -> str:
+    """The given encoding or the detected one, as a codec that leaves a byte order mark in."""
+    if not given and b"\0" not in data:  # ASCII saved as UTF-16 would pass for UTF-8 too.
+        with suppress(UnicodeDecodeError):
+            data.decode()
+            return "utf-8"
+    name = codec_name(
+        given
+        or chardet.detect(data, max_bytes=len(data), include_encodings=_DETECTED)["encoding"]
+        or "utf-8"
+    )
+    if name in ("utf-16", "utf-32"):
+        return f"{name}-be" if data.startswith(BOM.encode(f"{name}-be")) else f"{name}-le"
+    return "utf-8" if name in ("utf-8-sig", "ascii") else name
+
+
+def codec_name(encoding: str) -> str:
+    with suppress(LookupError, ValueError):
+        name = codecs.lookup(encoding).name
+        if name not in _NOT_CHARSETS and "a".encode(name):
+            return name
+    raise InvalidRequest(
+        f"The encoding '{encoding[:40]}' is unknown; give one such as utf-8 or windows-1252.",
+        param="encoding",
+    )
+
+
+class TextDecoder:
+    """Decodes bytes as they arrive, and names the line of any that are no text."""
+
+    def __init__(self, encoding: str, what: str = "The file") -> None:
+        self._encoding, self._what = encoding, what
+        self._decoder = codecs.getincrementaldecoder(encoding)()
+        self._line = 1
+
+    def decode(self, data: bytes, *, final: bool) -> str:
+        try:
+            text = self._decoder.decode(data, final)
+        except UnicodeDecodeError as error:
+            before = error.object[: error.start].decode(self._encoding, "replace")
+            raise self._error(before, f"is not {self._encoding.upper()}") from None
+        if "\0" in text:
+            raise self._error(text[: text.index("\0")], "is not text: it has a NUL character")
+        self._line += text.count("\n")
+        return text
+
+    def _error(self, before: str, problem: str) -> InvalidRequest:
+        line = self._line + before.count("\n")
+        return InvalidRequest(f"{self._what} {problem} in line {line}.", param="file")
