@@ -58,7 +58,7 @@ def write(source: Path, folder: Path, options: Options) -> Manifest:
         languages={source_code: [target_code]},
         max_positions=read_manifest(folder).max_positions,
         target_prefix=[str(prefix)] if prefix else [],
-        # As Argos Translate decodes.
+        # Argos Translate's own decoding options.
         decoding={"beam_size": 4, "length_penalty": 0.2, "replace_unknowns": True},
     )
 

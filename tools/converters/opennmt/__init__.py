@@ -1,1 +1,1 @@
-"""OpenNMT-py and its successor eole. Each has a reader; all after that is shared."""
+"""OpenNMT-py and its successor eole. Each has its own reader, and they share the writer."""

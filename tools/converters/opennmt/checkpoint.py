@@ -17,7 +17,7 @@ Model = TypeVar("Model", bound=BaseModel)
 
 
 class Stack(BaseModel):
-    """What the tensors of an encoder or a decoder do not tell. The names are eole's."""
+    """An encoder's or decoder's options that its tensors do not show, under eole's names."""
 
     heads: int = Field(8, gt=0, le=1024)
     head_dim: PositiveInt | None = None
@@ -32,9 +32,9 @@ class Stack(BaseModel):
     position_encoding_type: Positions = None
     position_shift: NonNegativeInt | None = 0
     normalize: bool | None = False
-    # Early releases of OpenNMT-py let relative positions be used together with a table.
+    # Early releases of OpenNMT-py let relative positions be used with absolute ones.
     relative: bool = False
-    # Since 0.1.1, eole leaves their term out of the scaling of attention scores.
+    # Since 0.1.1, eole adds the relative positions to the attention scores after scaling those.
     unscaled_relative_keys: bool = False
     rotary_dim: NonNegativeInt = 0
     rotary_interleave: bool = True
@@ -57,7 +57,7 @@ class Vocabulary(BaseModel):
 
 @dataclass(frozen=True)
 class TensorNames:
-    """Where one stack's tensors are. Those after `layers` are relative to a layer."""
+    """The names of one stack's tensors. The fields after `layers` are names within a layer."""
 
     embeddings: str  # With {} for the feature's number, if there can be features.
     positions: str
@@ -126,5 +126,5 @@ def tie_embeddings(
 
 
 def as_dict(value: Any) -> dict[Any, Any]:
-    """A section of a file that may be absent or damaged. What it lacks is reported later."""
+    """A section of a file, or {} if it is absent or damaged. A missing key is reported later."""
     return value if isinstance(value, dict) else {}

@@ -41,8 +41,8 @@ _DECODER = replace(
     layers="decoder.transformer_layers",
 )
 
-# eole keeps gaining options. One that is switched on is refused, unless Stack follows it, or
-# the tensors tell the same, or it has no say in a Transformer's decoding.
+# eole keeps gaining options. An unknown one that is switched on is refused, as it may change the
+# output. These are safe to ignore: the tensors' shapes show them, or decoding does not use them.
 _WITHOUT_EFFECT = {
     "architecture", "encoder", "decoder", "embeddings", "encoder_type", "decoder_type",
     "hidden_size", "word_vec_size", "src_word_vec_size", "tgt_word_vec_size", "transformer_ff",
@@ -93,7 +93,7 @@ def write(source: Path, folder: Path, options: Options) -> Manifest:
         vocabulary=parse(Vocabulary, words | specials, "vocab.json"),
         tensors=TensorTable(tensors),
     )
-    checkpoint.tensors.discard("*.rope.inv_freq")  # It follows from the options.
+    checkpoint.tensors.discard("*.rope.inv_freq")  # The engine computes it.
     for name in tensors:
         if name.endswith(".layer_scalar") and checkpoint.tensors.take(name, 1)[0] != 1:
             raise ConversionError(f"its '{name}' is not 1, which CTranslate2 cannot follow")

@@ -43,8 +43,8 @@ _DECODER = replace(
     cross_attention_norm="layer_norm_2",
 )
 
-# Options that change the maths, and the values that the engine can follow. The first is what
-# a release without the option did.
+# Options that change the maths, with the values that the engine supports. The first value is
+# assumed for checkpoints from before the option existed.
 _ALLOWED: dict[str, tuple[Any, ...]] = {
     "model_type": ("text",),
     "self_attn_type": ("scaled-dot", "scaled-dot-flash"),
@@ -92,7 +92,7 @@ def write(source: Path, folder: Path, options: Options) -> Manifest:
 
 @lru_cache(maxsize=256)
 def _summary(source: Path, *_version: int) -> tuple[bool, dict[str, Any]]:
-    """A server asks at every load, and unpickling a large vocabulary is slow."""
+    """Whether the file holds the weights, and its options. Cached, as every load needs them."""
     saved, opt = _open(source)
     return "model" in saved, opt
 
@@ -175,7 +175,7 @@ def _shards(source: Path) -> list[Path]:
     """The trainer writes X.safetensors, and the toolkit's own loader wants X.*.safetensors."""
     whole = source.with_suffix(".safetensors")
     shards = sorted(source.parent.glob(f"{glob.escape(source.stem)}.*.safetensors"))
-    # X.v2.safetensors belongs to X.v2.pt, if there is one.
+    # If X.v2.pt exists, X.v2.safetensors is its weights and not a shard of X.pt.
     shards = [shard for shard in shards if not shard.with_suffix(".pt").exists()]
     if not whole.is_file() and not shards:
         raise ConversionError(f"{source} holds no weights, and {whole.name} is not beside it")
@@ -195,7 +195,7 @@ def _tensors(source: Path, saved: dict[str, Any], opt: dict[str, Any]) -> dict[s
 
 
 def _transforms(source: Path, opt: dict[str, Any]) -> Transforms:
-    # `data` may be unparsed YAML; this pickled set then still tells what the corpora used.
+    # `_all_transform` lists the transforms of all corpora, even when `data` is unparsed YAML.
     used = opt.get("_all_transform")
     names = transform_names(opt, *(used.args if isinstance(used, StandIn) else [used]))
     return Transforms(source.parent, dict.fromkeys(names, opt))

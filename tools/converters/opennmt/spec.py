@@ -96,11 +96,11 @@ def _build_stack(
     spec_class: Any, reader: LayerReader, final_norm: str, **settings: Any
 ) -> tuple[Any, int | None]:
     stack = reader.stack
-    # A damaged count must fail here, before that many layers are made.
+    # Check that the last layer exists first: a damaged count could ask for millions of layers.
     reader.tensors.shape(f"{reader.names.layers}.{stack.layers - 1}.self_attn.final_linear.weight")
     table = _position_table(reader.tensors, stack, reader.names, reader.width)
-    # The engine ignores the table if the first layer has relative positions, so a model with
-    # both gets a first layer that has none and changes nothing.
+    # The engine ignores absolute positions if the first layer has relative ones. So a model with
+    # both gets an extra first layer, which has none and passes its input on unchanged.
     extra_layers = int(stack.relative and table is not None)
     spec = spec_class(
         stack.layers + extra_layers,
@@ -141,7 +141,7 @@ def _position_table(
         return _sinusoids(width, interleaved=kind == "SinusoidalInterleaved")
     if kind == "Rotary" or stack.relative:
         return None
-    # Without a table the engine would add its own.
+    # With no position table, the engine would add sinusoidal positions of its own.
     return np.zeros((_TABLE_LENGTH, width), np.float32)
 
 
@@ -157,7 +157,7 @@ def _sinusoids(width: int, *, interleaved: bool) -> Array:
 
 
 def _alignment(stack: Stack) -> dict[str, int]:
-    """Without guidance, the default is the head with which the toolkits replace unknown words."""
+    """The heads trained by guided alignment. Other models keep the engine's default head."""
     layer = stack.alignment_layer
     if stack.lambda_align <= 0 or layer is None:
         return {}
@@ -176,7 +176,7 @@ def _register_vocabulary(spec: Any, words: Vocabulary) -> None:
                 f"its target vocabulary lacks the {role} {getattr(words, role)!r:.80}"
             )
     for tokens in (words.src, *words.src_feats):
-        # The engine would append it, and then read past the end of the embeddings.
+        # The engine would add a missing unk_token, and then read past the end of the embeddings.
         if words.unk_token not in tokens:
             raise ConversionError(f"its source vocabulary lacks the unk_token {words.unk_token!r}")
         spec.register_source_vocabulary(tokens)

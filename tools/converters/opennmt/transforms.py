@@ -50,7 +50,7 @@ class Transforms:
     def write_tokenizers(
         self, folder: Path, vocabulary: Vocabulary, given: Path | None
     ) -> list[TokenizerSpec | None]:
-        """The source's and the target's; or None twice, so that the server asks for one."""
+        """The source's and the target's. Both are None if the configuration must name them."""
         for name in _REWRITING:
             if name in self.settings:
                 logger.warning(
@@ -112,12 +112,12 @@ class Transforms:
         return {role: name for role, name in files.items() if name and isinstance(name, str)}
 
     def _find(self, name: str) -> Path | None:
-        """A name is relative to where training ran, which is often the folder above."""
+        """The name is relative to where training ran, often the folder above the checkpoint."""
         home = self.home.resolve()
         places = (home / PureWindowsPath(name).name, home / name, home.parent / name, Path(name))
         try:
             return next((place for place in places if place.is_file()), None)
-        except (OSError, ValueError):  # A folder of another user, on the machine that trained it.
+        except (OSError, ValueError):  # The path may lie in a folder that this user cannot read.
             return None
 
     def _find_model(self, side: str, given: Path | None) -> Path | None:
@@ -174,7 +174,7 @@ class Transforms:
                 _SIDES[side],
             )
             return {"mode": "aggressive", "joiner_annotate": True}
-        # What subword-nmt does.
+        # Plain BPE is applied as subword-nmt applies it.
         return {"mode": "space", "joiner": "@@", "joiner_annotate": True} if kind == "bpe" else {}
 
 

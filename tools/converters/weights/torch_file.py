@@ -88,7 +88,7 @@ def _read_legacy(path: Path, file: BinaryIO) -> Any:
         _unpickle(data, measure)  # The container's version.
         if not _unpickle(data, measure)["little_endian"]:
             raise ConversionError(f"{path} was saved on a big-endian machine")
-        # Where a storage lies follows from the sizes of all before it, so this takes two passes.
+        # A storage's offset depends on the sizes of those before it, so unpickle twice.
         checkpoint_start = data.tell()
         _unpickle(data, measure)
         keys = _unpickle(data, measure)

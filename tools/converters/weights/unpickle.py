@@ -7,11 +7,11 @@ from typing import Any
 
 from ct2serve.errors import ConversionError
 
-# Safety does not rest on these lists, since every name is inert. But no trainer writes these
-# names, and whoever holds such a file should be told.
+# Nothing that a pickle names is ever run, so safety does not depend on these lists. They serve to
+# warn the user: no trainer writes these names, so such a file is an attack on torch's loader.
 _HOSTILE_MODULES = {"os", "posix", "nt", "subprocess", "sys", "socket", "shutil", "runpy", "pty"}
 _HOSTILE_BUILTINS = {"eval", "exec", "execfile", "compile", "open", "__import__"}
-# Hashing a tuple recurses without a check, so one with far more tuples inside ends the process.
+# Python hashes nested tuples with no recursion limit, so very deep nesting crashes the process.
 _MAX_NESTED_TUPLES = 10_000
 
 
@@ -83,7 +83,7 @@ class RestrictedUnpickler(pickle._Unpickler):
                 f"the file asks to run {full_name:.80}, which no checkpoint does; "
                 "nothing was run, but do not open it with torch"
             )
-        # A pickle can set attributes on what it is given, so each answer is a new object.
+        # Always a new class or function: a pickle could otherwise alter a shared one's attributes.
         if full_name == "collections.OrderedDict":
             return type("OrderedDict", (dict,), {})
         if function := self._functions.get(full_name):
