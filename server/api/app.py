@@ -10,6 +10,7 @@ from pydantic_core import to_json
 from ct2serve.api import page, protocols
 from ct2serve.api.gate import Gate
 from ct2serve.api.protocol import Protocol
+from ct2serve.api.uploads import InPlaceRequest
 from ct2serve.service import Service
 
 
@@ -22,6 +23,7 @@ class _Json(DefaultJSONProvider):
 def create_app(service: Service, state: Mapping[type, object] = {}) -> Flask:
     """`state` has objects to use in place of those that `app_state` would make."""
     app = Flask("ct2serve", static_folder=None)
+    app.request_class = InPlaceRequest
     app.json = _Json(app)
     app.url_map.merge_slashes = False
     app.extensions["ct2serve"] = service

@@ -14,7 +14,8 @@ from ct2serve.api.access import Access
 from ct2serve.api.metrics import Metrics
 from ct2serve.api.overload import RetryAfter
 from ct2serve.api.protocol import HttpError, Protocol, body_too_large, plain_error, service
-from ct2serve.errors import Ct2serveError, Overloaded, RateLimited, Unauthorized
+from ct2serve.errors import Ct2serveError, Overloaded, RateLimited, StorageFull, Unauthorized
+from ct2serve.hosting.resources.disk import is_disk_full
 from ct2serve.logs import request_id
 from ct2serve.service import Service
 
@@ -130,6 +131,8 @@ def as_own_error(error: Exception) -> Ct2serveError:
     """Any failure as one that a protocol can render. Streaming replies use this too."""
     if isinstance(error, Ct2serveError):
         return error
+    if is_disk_full(error):
+        return StorageFull()
     if isinstance(error, RequestEntityTooLarge):
         view = current_app.view_functions.get(request.endpoint or "")
         key = "max_upload_size" if hasattr(view, "is_upload") else "max_text_size"

@@ -2,16 +2,26 @@
 
 import errno
 import math
+import shutil
 import tempfile
 import time
 from contextlib import suppress
 
+_MARGIN_BYTES = 64 * 2**20
 _PROBE_BYTES = 2**20
 _PROBE_EVERY_S = 1.0
 
 
 def is_disk_full(error: BaseException) -> bool:
     return isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+
+
+def has_room_for(size: int) -> bool:
+    """With a margin, since others write there too."""
+    try:
+        return shutil.disk_usage(tempfile.gettempdir()).free > size + _MARGIN_BYTES
+    except OSError:
+        return False
 
 
 class TemporaryFolder:

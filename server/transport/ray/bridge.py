@@ -3,10 +3,14 @@
 import asyncio
 import threading
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from tempfile import SpooledTemporaryFile
 from typing import IO, Any
 
 from a2wsgi import WSGIMiddleware
+
+from ct2serve.api.gate import REFUSED_BODY
+from ct2serve.errors import StorageFull
 
 _SPOOL_IN_MEMORY_BYTES = 2**19
 _ADDITIONS = "ct2serve.environ"
@@ -28,13 +32,14 @@ class Bridge:
         body = SpooledTemporaryFile(_SPOOL_IN_MEMORY_BYTES)  # noqa: SIM115
         answering = None
         try:
-            if (length := await self._spool(receive, body)) is None:
-                return
-            scope[_ADDITIONS] = {
-                "wsgi.input": body,
-                "CONTENT_LENGTH": str(length),
-                "waitress.client_disconnected": left.is_set,
-            }
+            scope[_ADDITIONS] = {"wsgi.input": body, "waitress.client_disconnected": left.is_set}
+            try:
+                if (length := await self._spool(receive, body)) is None:
+                    return
+            except OSError as error:
+                refusal = StorageFull(f"The server cannot store the upload: {error.strerror}.")
+                scope[_ADDITIONS][REFUSED_BODY], length = refusal, 0
+            scope[_ADDITIONS]["CONTENT_LENGTH"] = str(length)
 
             async def send_unless_left(message: Any) -> None:
                 if not left.is_set():
@@ -43,12 +48,12 @@ class Bridge:
             # Ray cancels this call when the caller leaves. The middleware must go on taking the
             # reply, or its thread would wait for ever to hand it over.
             answering = asyncio.create_task(self._middleware(scope, receive, send_unless_left))
-            answering.add_done_callback(lambda _: body.close())
+            answering.add_done_callback(lambda _: _discard(body))
             await asyncio.shield(answering)
         finally:
             left.set()
             if answering is None:
-                body.close()
+                _discard(body)
 
     async def _spool(self, receive: Any, body: IO[bytes]) -> int | None:
         """The body's length, as far as it takes to refuse it. None if the caller left."""
@@ -65,3 +70,8 @@ class Bridge:
     def _call_app(self, environ: Any, start_response: Any) -> Iterable[bytes]:
         environ.pop("HTTP_TRANSFER_ENCODING", None)  # The chunks are joined by now.
         return self._app(environ | environ["asgi.scope"][_ADDITIONS], start_response)
+
+
+def _discard(body: IO[bytes]) -> None:
+    with suppress(OSError):  # On a full disk, even closing fails to write.
+        body.close()

@@ -17,7 +17,7 @@ log = logging.getLogger(__name__)
 
 DEFAULT_CPUS = 4
 # A replica on another machine must not lose the keys that are set here, and so stand open.
-_PASSED_ON = ("CT2SERVE_API_KEYS", "CT2SERVE_ADMIN_KEYS", "GOMP_SPINCOUNT")
+_PASSED_ON = ("CT2SERVE_API_KEYS", "CT2SERVE_ADMIN_KEYS", "CT2SERVE_KERNELS", "GOMP_SPINCOUNT")
 # ct2serve writes its own line for each request, without the path, which can hold a caller's text.
 LOGGING = {"enable_access_log": False, "log_level": "WARNING"}
 

@@ -9,6 +9,8 @@ from typing import Any
 from waitress import wasyncore
 from waitress.channel import HTTPChannel
 
+from ct2serve.transport.waitress.channel import ReplyChannel
+
 # waitress marks a connection that has timed out without telling the loop.
 _ASK_ALL_EVERY_S = 1.0
 
@@ -38,11 +40,17 @@ class Connections(dict[int, Any]):
             while self:
                 if time.monotonic() >= ask_all_at:
                     ask_all_at = time.monotonic() + _ASK_ALL_EVERY_S
+                    self._close_stalled()
                     self._awake.update(self)
                 for descriptor in list(self._awake):
                     self._ask(descriptor)
                 for key, events in self._selector.select(_ASK_ALL_EVERY_S):
                     self._handle(key, events)
+
+    def _close_stalled(self) -> None:
+        for dispatcher in list(self.values()):
+            if isinstance(dispatcher, ReplyChannel):
+                dispatcher.close_if_stalled(time.monotonic())
 
     def _ask(self, descriptor: int) -> None:
         dispatcher = self[descriptor]

@@ -17,7 +17,7 @@ from waitress.server import create_server
 from ct2serve.config.schema import ServerConfig
 from ct2serve.errors import ConfigError
 from ct2serve.service import Service
-from ct2serve.transport.waitress.bodies import limited_channel
+from ct2serve.transport.waitress.channel import limited_channel
 from ct2serve.transport.waitress.connections import Connections
 
 log = logging.getLogger(__name__)
@@ -90,7 +90,7 @@ class Listener:
             clear_untrusted_proxy_headers=False,
             ident="ct2serve",
         )
-        server.channel_class = limited_channel(max_body_bytes)
+        server.channel_class = limited_channel(max_body_bytes, config.send_timeout)
         self._server = server
 
     def start(self) -> None:

@@ -16,6 +16,7 @@ from ct2serve.api.protocol import (
     read_json,
     service,
     upload_route,
+    with_status,
 )
 from ct2serve.api.protocols.kserve.inference import infer
 from ct2serve.api.protocols.kserve.tensors import INPUT, LENGTH_HEADER, OUTPUT, VERSION
@@ -66,13 +67,14 @@ def find_model(name: str, version: str = VERSION) -> ModelStatus:
 @routes.get("/v2/health/live")
 @open_route
 def live() -> Response:
-    return Response()
+    return jsonify(live=True)
 
 
 @routes.get("/v2/health/ready")
 @open_route
 def ready() -> Response:
-    return Response(status=200 if service().is_ready else 400)
+    is_ready = service().is_ready
+    return with_status(jsonify(ready=is_ready), 200 if is_ready else 400)
 
 
 @routes.get("/v2")
@@ -85,7 +87,7 @@ def model_ready(**path: str) -> Response:
     model = find_model(**path)
     if model.state is not State.READY:
         raise InvalidRequest(f"Model '{model.name}' is not ready: it is {model.state}.")
-    return Response()
+    return jsonify(name=model.name, ready=True)
 
 
 @model_route("GET", "")

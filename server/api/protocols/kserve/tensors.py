@@ -10,7 +10,7 @@ from pydantic import BaseModel, Field, StrictBool, StrictInt
 from pydantic_core import to_json
 
 from ct2serve.api.protocol import HttpError, parse_json, service
-from ct2serve.api.protocols.kserve.body import Span
+from ct2serve.api.uploads import Span
 from ct2serve.config.validation import Settings, parse_request
 from ct2serve.errors import InvalidRequest, TooLarge
 

@@ -9,8 +9,8 @@ from pydantic_core import to_json
 
 from ct2serve.api.fields import check_text_count, parse_own, warn_of_unknown
 from ct2serve.api.protocol import service
-from ct2serve.api.protocols.kserve.body import Span
 from ct2serve.api.protocols.kserve.tensors import INPUT, Outputs, Tensor, label_warnings
+from ct2serve.api.uploads import Span
 from ct2serve.batching.context import RequestContext
 from ct2serve.config.decoding import Decoding
 from ct2serve.config.validation import AnyCase, Settings

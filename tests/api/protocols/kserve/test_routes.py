@@ -254,3 +254,9 @@ def test_a_draining_server_is_alive_but_not_ready():
         server.listener.drain(1)
         paths = ("/v2/health/live", "/v2/health/ready", "/ping")
         assert [server.get(path).status_code for path in paths] == [200, 400, 503]
+
+
+def test_health_routes_have_the_json_bodies_that_kserves_own_client_reads(server):
+    paths = ["health/live", "health/ready", "models/loud/ready"]
+    bodies = [server.get(f"/v2/{path}").json() for path in paths]
+    assert bodies == [{"live": True}, {"ready": True}, {"name": "loud", "ready": True}]
