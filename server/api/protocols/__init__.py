@@ -12,6 +12,6 @@ PROTOCOLS = [
     "libretranslate.routes",
     "openai.routes",
     "kserve.routes",
-    "sagemaker",
+    "sagemaker.routes",
     "native.openapi",
 ]

@@ -1,9 +1,10 @@
-"""Amazon SageMaker's contract for a container, for single-model and multi-model endpoints."""
+"""The routes of single-model and multi-model endpoints."""
 
 import os
 import re
 import threading
 from dataclasses import dataclass, field
+from pathlib import Path
 
 from flask import Response, jsonify, request
 from pydantic import BaseModel, Field
@@ -23,6 +24,8 @@ from ct2serve.api.protocol import (
 )
 from ct2serve.api.protocols.kserve.inference import infer
 from ct2serve.api.protocols.kserve.tensors import LENGTH_HEADER
+from ct2serve.api.protocols.sagemaker.archives import confined_model
+from ct2serve.config.schema import ModelConfig
 from ct2serve.config.validation import parse_request
 from ct2serve.errors import InvalidRequest, NoRoom, NotFound
 from ct2serve.hosting.status import ModelStatus, State
@@ -30,13 +33,15 @@ from ct2serve.hosting.status import ModelStatus, State
 BINARY_TYPE = "application/vnd.sagemaker-triton.binary+json"
 DEFAULT_MODEL_VARIABLE = "SAGEMAKER_TRITON_DEFAULT_MODEL_NAME"
 MAX_HANDLES = 10_000
+# Where SageMaker unpacks the archives of a multi-model endpoint.
+MODELS_ROOT = Path("/opt/ml/models")
 
 routes = Protocol("sagemaker", plain_error, prefix="/models")
 
 
 class LoadRequest(BaseModel):
     model_name: str = Field(pattern=r"^[^/]{1,256}$")
-    # Only ever shown again. What is loaded comes from the configuration.
+    # Opened only with server.sagemaker_model_urls.
     url: str = Field("", max_length=1024)
 
 
@@ -46,6 +51,8 @@ class Handle:
 
     model: str
     url: str = ""
+    # Whether the model was added for this name, and goes with it.
+    is_from_url: bool = False
 
 
 @dataclass
@@ -91,18 +98,16 @@ def show_model(name: str) -> Response:
 @admin_route
 def load_model() -> Response:
     asked, handles = parse_request(LoadRequest, read_json()), app_state(Handles)
-    archive = request.headers.get("X-Amzn-SageMaker-Target-Model", "").rpartition("/")[2]
-    model = service().model(re.sub(r"\.(tar\.gz|tgz)$", "", archive) or asked.model_name)
     if asked.model_name in handles.by_name:
         raise HttpError(f"'{asked.model_name}' is loaded already.", 409, "conflict")
     if len(handles.by_name) >= MAX_HANDLES:
         raise InvalidRequest(f"The limit of {MAX_HANDLES} loaded names is reached.")
     try:
-        service().load_model(model.name, request_context())
+        handle = _load(asked)
     except NoRoom as error:
         raise HttpError(str(error), 507, error.code) from None
     with handles.lock:
-        handle = handles.by_name[asked.model_name] = Handle(model.name, asked.url)
+        handles.by_name[asked.model_name] = handle
     return jsonify(_describe(asked.model_name, handle))
 
 
@@ -113,9 +118,25 @@ def unload_model(name: str) -> Response:
     with handles.lock:
         handles.by_name.pop(name, None)
         in_use = any(other.model == handle.model for other in handles.by_name.values())
-    if not in_use:
+    if handle.is_from_url:
+        service().remove_model(handle.model)
+    elif not in_use:
         service().unload_model(handle.model)
     return Response()
+
+
+def _load(asked: LoadRequest) -> Handle:
+    """A configured model wins over the archive that bears its name."""
+    archive = request.headers.get("X-Amzn-SageMaker-Target-Model", "").rpartition("/")[2]
+    name = re.sub(r"\.(tar\.gz|tgz)$", "", archive) or asked.model_name
+    config = service().config
+    configured = (label for own, model in config.models.items() for label in (own, *model.aliases))
+    if config.server.sagemaker_model_urls and name.lower() not in map(str.lower, configured):
+        entry = ModelConfig(path=confined_model(asked.url, MODELS_ROOT))
+        added = service().add_model(asked.model_name, entry, request_context())
+        return Handle(added.name, asked.url, is_from_url=True)
+    service().load_model(name, request_context())
+    return Handle(service().model(name).name, asked.url)
 
 
 def _invoke(model: ModelStatus) -> Response:

@@ -1,0 +1,1 @@
+"""Amazon SageMaker's contract for a container."""
