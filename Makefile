@@ -1,10 +1,12 @@
 PYTHON ?= python3
 BIN := .venv/bin
+BUILD_FILES := pyproject.toml setup.py $(wildcard server/kernels/build.py server/kernels/src/*)
+HAS_GPU := $(shell nvidia-smi --list-gpus 2>/dev/null | grep -m1 '^GPU')
 
 .PHONY: run test lint gpu
 
 # Options go in ARGS: make run ARGS="-c opus-mt --port 8000"
-run: .venv/has-server
+run: .venv/has-server $(if $(HAS_GPU),.venv/has-cuda)
 	$(BIN)/ct2serve serve $(ARGS)
 
 test: .venv/has-test
@@ -27,10 +29,10 @@ $(BIN)/python:
 	$(PYTHON) -c 'import sys; sys.exit("ct2serve needs Python 3.11 or newer: make PYTHON=python3.11" if sys.version_info < (3, 11) else 0)'
 	$(PYTHON) -m venv .venv
 
-.venv/has-server: pyproject.toml setup.py | $(BIN)/python
+.venv/has-server: $(BUILD_FILES) | $(BIN)/python
 	$(BIN)/pip install --editable .
 	touch $@
 
-.venv/has-%: pyproject.toml setup.py | $(BIN)/python
+.venv/has-%: $(BUILD_FILES) | $(BIN)/python
 	$(BIN)/pip install --quiet --editable '.[$*]'
 	touch $@

@@ -19,6 +19,7 @@ Ct2serveError
     EngineError
 """
 
+import re
 from collections.abc import Iterable
 from difflib import get_close_matches
 
@@ -141,3 +142,11 @@ def suggest(name: str, valid: Iterable[str]) -> str:
 def one_line(error: BaseException) -> str:
     """Another library's error as part of one of ours."""
     return " ".join(str(error).split()) or type(error).__name__
+
+
+def is_out_of_memory(error: BaseException) -> bool:
+    """After a failed allocation, CUDA's next call can fail under either of the other names."""
+    signs = "out of memory|bad_alloc|CUBLAS_STATUS_ALLOC_FAILED|cudaErrorInvalidDevice\\b"
+    return isinstance(error, MemoryError) or (
+        not isinstance(error, Ct2serveError) and bool(re.search(signs, str(error), re.IGNORECASE))
+    )

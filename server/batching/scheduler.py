@@ -1,5 +1,7 @@
 """Whose turn it is and which jobs go next. It has no thread, lock or clock."""
 
+import math
+from collections import Counter
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -10,6 +12,10 @@ Jobs = list[Job[Any, Any]]
 
 # Similar lengths are sought among this many batches' worth of the requests next in turn.
 LOOKAHEAD_BATCHES = 2
+# For this long after a short request, more are expected.
+SHORT_MEMORY_S = 5.0
+# Meanwhile, a batch of long requests may take this many times as long as one of short requests.
+LONG_BATCH_RATIO = 1.5
 
 
 @dataclass(frozen=True)
@@ -23,12 +29,21 @@ class BatchPolicy:
     def full_size(self) -> int:
         return min(self.max_size, max(self.pad_to, default=self.max_size))
 
+    @property
+    def wants_full_batches(self) -> bool:
+        return bool(self.pad_to or self.max_wait_s)
+
+    @property
+    def short_request_jobs(self) -> int:
+        """A request of up to this many jobs is short. Full batches need them all together."""
+        return 0 if self.wants_full_batches else max(2, self.max_size // 8)
+
     def padded_size(self, count: int) -> int:
         return min((size for size in self.pad_to if count <= size <= self.max_size), default=count)
 
     def fair_size(self, unanswered: int, replicas: int) -> int:
         """One replica's share of the work, so that it does not leave the others idle."""
-        if self.pad_to or self.max_wait_s:  # Both ask for full batches instead.
+        if self.wants_full_batches:
             return self.full_size
         return min(self.max_size, -(-unanswered // replicas))
 
@@ -42,13 +57,22 @@ class _Waiting:
 
 
 class Scheduler:
-    """One model's queue, in which requests take turns."""
+    """One model's queue, in which requests take turns.
 
-    def __init__(self, policy: BatchPolicy, replicas: int) -> None:
+    A short request never shares a batch with a long one, whose batches are slow. While long ones
+    have every replica, it runs on a spare one. With no spare, their batches are made smaller.
+    """
+
+    def __init__(self, policy: BatchPolicy, replicas: int, spare_replicas: int = 0) -> None:
         self.policy = policy
-        self._replicas = replicas
+        self._replicas, self._spare_replicas = replicas, spare_replicas
         self._waiting: dict[Hashable, _Waiting] = {}
+        self._job_counts: Counter[Hashable] = Counter()
         self._turns = 0
+        # Replicas at work, by whether that is for short requests.
+        self._busy: Counter[bool] = Counter()
+        self._short_s, self._short_ended_at = 0.0, -math.inf
+        self._long_size, self._long_s = 0, 0.0
 
     @property
     def requests(self) -> list[Any]:
@@ -60,11 +84,13 @@ class Scheduler:
         return sum(len(waiting.jobs) for waiting in self._waiting.values())
 
     def add(self, request: Hashable, jobs: Jobs, *, first: bool = False) -> None:
-        """Queues jobs behind the request's others, or with `first` ahead of them."""
+        """Queues jobs behind the request's others, or with `first` ahead of them, as a retry."""
         waiting = self._waiting.setdefault(request, _Waiting(self._turns))
         waiting.jobs = jobs + waiting.jobs if first else waiting.jobs + jobs
+        self._job_counts[request] += 0 if first else len(jobs)
 
     def remove(self, request: Hashable) -> Jobs:
+        del self._job_counts[request]
         return self._waiting.pop(request, _Waiting(0)).jobs
 
     def delay(self, now: float) -> float:
@@ -74,13 +100,37 @@ class Scheduler:
         queued = (job.queued_at for waiting in self._waiting.values() for job in waiting.jobs)
         return min(queued, default=now) + self.policy.max_wait_s - now
 
-    def next_batch(self, running: int) -> Jobs:
-        """Takes a batch out of the queue. `running` counts the unanswered jobs in other batches."""
+    def claim_replica(self) -> bool | None:
+        """Whether the next batch is for short requests. None if no batch may start now."""
+        free = self._replicas - self._busy.total()
+        if self._waiting and free > 0:
+            is_short = self._is_short(min(self._waiting, key=lambda one: self._waiting[one].turn))
+        elif free + self._spare_replicas > 0 and self._busy[False] and self._in_turn(True):
+            is_short = True
+        else:
+            return None
+        self._busy[is_short] += 1
+        return is_short
+
+    def release_replica(self, is_short: bool, size: int, seconds: float, now: float) -> None:
+        """`size` and `seconds` are those of the batch that it ran, if any."""
+        self._busy[is_short] -= 1
+        if size and is_short:
+            self._short_s += (seconds - self._short_s) * (0.2 if self._short_s else 1)
+            self._short_ended_at = now
+        elif size:
+            self._long_size, self._long_s = size, seconds
+
+    def next_batch(self, is_short: bool, running: int = 0, now: float = 0) -> Jobs:
+        """Takes a batch out of the queue. `running` counts the unanswered jobs of its kind."""
         self._keep_only(lambda job: job.wanted)
-        in_turn = sorted(self._waiting.values(), key=lambda waiting: waiting.turn)
+        in_turn = self._in_turn(is_short)
         if not in_turn:
             return []
-        size = self.policy.fair_size(self.depth + running, self._replicas)
+        unanswered = running + sum(len(waiting.jobs) for waiting in in_turn)
+        sharing = max(1, self._replicas - self._busy[not is_short])
+        size = self.policy.fair_size(unanswered, sharing)
+        size = size if is_short else min(size, self._most_long_jobs(now))
         batch = choose_batch([waiting.jobs for waiting in in_turn], size, self.policy)
         self._turns += 1
         # The leader goes behind even those who arrive during this batch. A request that only
@@ -89,6 +139,20 @@ class Scheduler:
         taken = set(batch)
         self._keep_only(lambda job: job not in taken)
         return batch
+
+    def _is_short(self, request: Hashable) -> bool:
+        return max(1, self._job_counts[request]) <= self.policy.short_request_jobs
+
+    def _in_turn(self, is_short: bool) -> list[_Waiting]:
+        own = (its for one, its in self._waiting.items() if self._is_short(one) == is_short)
+        return sorted(own, key=lambda waiting: waiting.turn)
+
+    def _most_long_jobs(self, now: float) -> int:
+        """As many as take a little longer than a short batch, judging by the last long one."""
+        if self._spare_replicas or not self._long_s or now - self._short_ended_at > SHORT_MEMORY_S:
+            return self.policy.max_size
+        share = LONG_BATCH_RATIO * self._short_s / self._long_s
+        return max(1, round(self._long_size * min(share, 2)))
 
     def _keep_only(self, is_kept: Callable[[Job[Any, Any]], bool]) -> None:
         for request, waiting in list(self._waiting.items()):

@@ -1,6 +1,7 @@
 """What hosting asks of a kind of model. Text and speech implement it, and tests fake it."""
 
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Protocol
 
 from ct2serve.batching.job import Runner
@@ -38,6 +39,9 @@ class Engine(Runner, Protocol):
 class Model(Protocol):
     """An opened folder without its weights: the tokenizer, and all else that requests use."""
 
+    # Where `create_engine` finds the weights. Hosting may point it to links to the same files.
+    folder: Path
+    config: ModelConfig
     width: Width
 
     def default_policy(self, device: str) -> BatchPolicy: ...

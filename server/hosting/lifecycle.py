@@ -4,7 +4,6 @@ import logging
 import math
 import threading
 import time
-import weakref
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
@@ -14,8 +13,16 @@ from ct2serve.batching.context import POLL_S, RequestContext
 from ct2serve.batching.scheduler import BatchPolicy, Jobs
 from ct2serve.batching.statistics import Statistics
 from ct2serve.config.schema import ModelConfig
-from ct2serve.errors import InvalidRequest, ModelUnavailable, NoRoom, Overloaded
+from ct2serve.errors import (
+    InvalidRequest,
+    ModelUnavailable,
+    NoRoom,
+    Overloaded,
+    is_out_of_memory,
+    one_line,
+)
 from ct2serve.hosting.interfaces import Description, Loader, Model
+from ct2serve.hosting.pinned_files import PinnedFiles
 from ct2serve.hosting.replicas import Replicas
 from ct2serve.hosting.resources.cores import CoreBudget
 from ct2serve.hosting.resources.devices import Placement, choose_devices, explain_failure
@@ -46,8 +53,8 @@ class Host:
     loader: Loader
     cores: CoreBudget = field(default_factory=CoreBudget)
     memory: MemoryBudget = field(default_factory=MemoryBudget)
-    estimate: Callable[[ModelConfig, Sequence[Placement], BatchPolicy], Footprint] = (
-        lambda config, placements, policy: Footprint(0, 0, 0, 0)
+    estimate: Callable[[Model, Sequence[Placement], BatchPolicy], Footprint] = (
+        lambda model, placements, policy: Footprint(0, 0, 0, 0)
     )
 
 
@@ -76,8 +83,8 @@ class HostedModel:
         self._changed = threading.Condition()
         self._replicas: Replicas | None = None
         self._batcher: Batcher | None = None
-        # Weak, so that a reload takes the version that running requests hold, and no longer.
-        self._opened: weakref.ref[Model] | None = None
+        # The version that is loaded or that requests still use.
+        self._opened: tuple[Model, PinnedFiles] | None = None
         self._admission_queue: list[RequestContext] = []
         self._awaiting_load = 0
         self._next_state: State | None = None
@@ -137,18 +144,26 @@ class HostedModel:
             self.last_used = time.monotonic()
             if self._batcher:
                 self._batcher.forget(context)
+            self._close_unused()
             if self._admission_queue or not self.requests:  # With none left, the idle time starts.
                 self._changed.notify_all()
 
     def open(self, context: RequestContext) -> Model:
         """The model without its weights. While anyone holds it, reloads keep to this version."""
         with self._changed:
-            return (self._opened and self._opened()) or self._await_ready(context)[0]
+            return (self._opened or self._await_ready(context))[0]
 
-    def submit(self, context: RequestContext, jobs: Jobs, *, first: bool = False) -> None:
+    def submit(
+        self, model: object, context: RequestContext, jobs: Jobs, *, first: bool = False
+    ) -> None:
         """Queues jobs, loading the weights if need be. They stay loaded until each is answered."""
         with self._changed:
-            _, batcher = self._await_ready(context)
+            loaded, batcher = self._await_ready(context)
+            if loaded is not model:
+                raise ModelUnavailable(
+                    f"The files of model '{self.name}' were overwritten during the request. "
+                    "Send it again."
+                )
             batcher.submit(context, jobs, first=first)
             self.last_used = time.monotonic()
 
@@ -259,9 +274,8 @@ class HostedModel:
             self._failure = NoRoom if isinstance(error, NoRoom) else ModelUnavailable
             log.error("Model '%s' cannot load: %s", self.name, self.error)
             log.debug("The failure in full:", exc_info=True)
-        if outcome is not State.PARKED and self._replicas:
-            self._replicas.free()
-            self._replicas = None
+        if outcome is not State.PARKED:
+            self._free()
         return_freed_memory()
         self._host.memory.release(self, parked=outcome is State.PARKED)
         with self._changed:
@@ -272,13 +286,14 @@ class HostedModel:
                 log.info("Model '%s' is %s.", self.name, outcome)
             self.state, self._next_state = outcome, None
             self._cycles += 1
+            self._close_unused()
             self._changed.notify_all()
 
     def _load(self) -> None:
         started = time.monotonic()
-        if self._replicas is None:
-            model = (self._opened and self._opened()) or self._host.loader.open(self.config)
-            self.description = self._host.loader.describe(self.config)
+        model, files = self._open_model()
+        if self._replicas is None or self._replicas.model is not model:
+            self._free()
             config = self.config.model_copy(update={"device": self._device})
             choose_devices(config.device, config.device_index)  # Slow the first time.
             with self._changed:
@@ -286,12 +301,14 @@ class HostedModel:
                     raise ModelUnavailable("The server is stopping.")
                 self._replicas = Replicas(self.name, model, config, self._host.cores)
         replicas, memory = self._replicas, self._host.memory
-        footprint = self._host.estimate(self.config, replicas.placements, replicas.policy)
+        footprint = self._host.estimate(model, replicas.placements, replicas.policy)
         with memory.loading(self, footprint, replicas.gpus):
-            replicas.load()
+            model.folder = files.folder() or model.folder  # The wait for room can be long.
+            while not self._try_load(replicas):
+                log.warning("Model '%s' ran out of GPU memory, so an idle one has left.", self.name)
         policy = memory.fit_batches(replicas.policy, footprint)
         with self._changed:
-            self._opened = weakref.ref(replicas.model)
+            self._opened = (model, files)
             self._batcher = replicas.start_batcher(policy, self.statistics)
             self.batch_shape = (self._batcher.policy.full_size, self._batcher.replica_count)
             self.state, self.error, self.has_loaded = State.READY, None, True
@@ -300,6 +317,42 @@ class HostedModel:
         log.info(
             "Model '%s' is ready after %.1f s: %s.", self.name, self.last_used - started, replicas
         )
+
+    def _open_model(self) -> tuple[Model, PinnedFiles]:
+        """The version that is still in use, if its weights are to be had, or else today's."""
+        if (opened := self._opened) and (folder := opened[1].folder()):
+            opened[0].folder = folder
+            return opened
+        self._opened = None
+        model = self._host.loader.open(self.config)
+        self.description = self._host.loader.describe(self.config)
+        return model, PinnedFiles(model.folder)
+
+    def _close_unused(self) -> None:
+        """With the lock held. The next load then reads whichever files are there."""
+        if not self.requests and self.state in (State.UNLOADED, State.FAILED):
+            self._opened = None
+
+    def _try_load(self, replicas: Replicas) -> bool:
+        """False if the GPU was full, and another model has made room."""
+        try:
+            replicas.load()
+        except Exception as error:
+            if not is_out_of_memory(error):
+                raise
+            # Not the exception itself: its traceback would keep the engine's memory alive.
+            failure = ModelUnavailable(one_line(error))
+        else:
+            return True
+        replicas.drop_engines()
+        if not self._host.memory.free_gpu_memory(replicas.gpus):
+            raise failure
+        return False
+
+    def _free(self) -> None:
+        if self._replicas:
+            self._replicas.free()
+            self._replicas = None
 
     def _serve(self) -> State:
         """Waits for a reason to unload or park, drains, and returns which of the two is due."""

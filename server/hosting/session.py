@@ -66,7 +66,7 @@ class Session(Generic[Opened]):
         room = min(in_flight - unanswered, BUFFER_FACTOR * in_flight - len(pending))
         while room > 0 and (jobs := list(islice(remaining, min(room, batch_size)))):
             pending.extend(jobs)
-            self.hosted.submit(self.context, jobs, first=first)
+            self.hosted.submit(self.model, self.context, jobs, first=first)
             room -= len(jobs)
 
     def _await(self, job: Job[Any, Any]) -> None:

@@ -77,9 +77,9 @@ def find_needs(
     if model and needs.placements:
         with needs.step():
             policy = policy_for(config.batching, model.default_policy(needs.placements[0].device))
-            fitted = memory.fit_batches(policy, loader.footprint(config, needs.placements, policy))
+            fitted = memory.fit_batches(policy, loader.footprint(model, needs.placements, policy))
             needs.batch_size = fitted.full_size
-            needs.footprint = loader.footprint(config, needs.placements, fitted)
+            needs.footprint = loader.footprint(model, needs.placements, fitted)
             if fitted != policy:
                 needs.notes.append(f"server.memory_limit cuts its batches to {fitted.full_size}.")
     if problem := config.decoding.too_many_hypotheses:

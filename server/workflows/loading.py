@@ -63,9 +63,10 @@ class FolderLoader:
         return compatibility(config).open_text_model(folder, manifest)
 
     def footprint(
-        self, config: ModelConfig, placements: Sequence[Placement], policy: BatchPolicy
+        self, model: Model, placements: Sequence[Placement], policy: BatchPolicy
     ) -> Footprint:
-        return estimate(self.fetch(config), placements, policy, beam_size=config.decoding.beam_size)
+        beam_size = model.config.decoding.beam_size
+        return estimate(model.folder, placements, policy, beam_size=beam_size)
 
 
 def _source(config: ModelConfig) -> store.Source:

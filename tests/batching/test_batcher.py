@@ -4,6 +4,7 @@ import threading
 
 import pytest
 
+from ct2serve.batching import batcher
 from ct2serve.batching.context import RequestContext
 from ct2serve.errors import CallerLeft, DeadlineExceeded, EngineError, Overloaded
 from ct2serve.text.model.engine import Hypothesis
@@ -40,7 +41,7 @@ def test_a_lone_job_starts_at_once_and_waiting_callers_share_the_next_batch():
 @pytest.mark.parametrize("sentence", ["a", "word " * 200])
 def test_a_sentence_is_in_the_batch_after_the_running_one_of_a_book(sentence):
     engine = Turnstile()
-    with service_with(engine) as service:
+    with service_with(engine, inter_threads=1) as service:
         book = in_background(run_jobs, service, [f"line number {n}" for n in range(2000)])
         engine.next_batch()
         await_depth(service, 192)
@@ -188,3 +189,59 @@ def test_callers_who_wait_for_a_place_get_it_in_order_of_arrival():
         engine.open()
         assert all(caller.result() for caller in waiting)
     assert engine.batches[1:] == [[text] for text in "abcdef"]
+
+
+def test_a_sentence_runs_on_the_spare_replica_while_a_book_holds_the_other():
+    held = Turnstile()
+
+    def translate(tokens, batch):
+        return (held if tokens[0] == "line" else shout)(tokens, batch)
+
+    with service_with(translate) as service:
+        book = in_background(run_jobs, service, [f"line {n}" for n in range(200)])
+        held.next_batch()
+        assert run_jobs(service, ["now"]) == ["NOW"]
+        assert len(held.batches) == 1
+        held.open()
+        assert len(book.result()) == 200
+
+
+@pytest.mark.parametrize(
+    "message",
+    [
+        "CUDA failed with error out of memory",
+        "parallel_for failed: cudaErrorInvalidDevice: invalid device ordinal",
+        "cuBLAS failed with status CUBLAS_STATUS_ALLOC_FAILED",
+    ],
+)
+@pytest.mark.parametrize("failures", [1, 2])
+def test_a_lone_job_that_runs_out_of_memory_is_tried_once_more(message, failures):
+    errors = [RuntimeError(message)] * failures
+
+    def translate(tokens, batch):
+        if errors:
+            raise errors.pop()
+        return tokens
+
+    with service_with(translate) as service:
+        outcome = in_background(run_jobs, service, ["a"])
+        assert isinstance(outcome.exception(), EngineError) == (failures == 2)
+
+
+def test_the_batch_limit_recovers_once_memory_is_free_again(monkeypatch):
+    monkeypatch.setattr(batcher, "RECOVERY_BATCHES", 2)
+    most = 2
+
+    def translate(tokens, batch):
+        if len(batch.items) > most:
+            raise MemoryError
+        return tokens
+
+    engine = Turnstile(translate)
+    engine.open()
+    with service_with(engine) as service:
+        run_jobs(service, ["a"] * 16)
+        most = 64
+        engine.batches.clear()
+        run_jobs(service, ["a"] * 2000)
+    assert len(engine.batches[0]) < 8 and max(map(len, engine.batches)) == 64

@@ -46,18 +46,18 @@ def test_a_replica_takes_its_share_unless_full_batches_are_asked_for():
 
 
 def test_requests_take_turns_and_a_newcomer_goes_before_the_last_leader():
-    scheduler = Scheduler(BatchPolicy(max_size=1, max_cost=100), replicas=1)
+    scheduler = Scheduler(BatchPolicy(max_size=1, max_cost=100, max_wait_s=1), replicas=1)
 
     def add(request, count):
         scheduler.add(request, [Job(request, "greedy", 1) for _ in range(count)])
 
     add("a", 3)
     add("b", 2)
-    order = [scheduler.next_batch(0)[0].item]
+    order = [scheduler.next_batch(False)[0].item]
     add("c", 1)
-    order += [scheduler.next_batch(0)[0].item for _ in range(5)]
+    order += [scheduler.next_batch(False)[0].item for _ in range(5)]
     assert order == list("abcaba")
-    assert (scheduler.next_batch(0), scheduler.requests) == ([], [])
+    assert (scheduler.next_batch(False), scheduler.requests) == ([], [])
 
 
 def test_the_timer_counts_from_the_oldest_job_and_a_full_batch_ends_it():
@@ -66,3 +66,46 @@ def test_the_timer_counts_from_the_oldest_job_and_a_full_batch_ends_it():
     assert scheduler.delay(now=12) == 3
     scheduler.add("b", [Job(None, "greedy", 1, queued_at=12)])
     assert scheduler.delay(now=12) == 0
+
+
+def busy_with_a_book(replicas, spare):
+    scheduler = Scheduler(ROOMY, replicas, spare)
+    scheduler.add("book", queue(*[10] * 500))
+    for _ in range(replicas):
+        assert scheduler.claim_replica() is False
+        assert len(scheduler.next_batch(False)) == 64
+    return scheduler
+
+
+def test_the_spare_replica_takes_only_short_requests_and_only_beside_long_ones():
+    scheduler = busy_with_a_book(replicas=2, spare=1)
+    assert scheduler.claim_replica() is None
+    scheduler.add("sentence", sentence := queue(10))
+    assert scheduler.claim_replica() is True
+    assert scheduler.next_batch(True) == sentence
+
+    scheduler = Scheduler(ROOMY, replicas=2, spare_replicas=1)
+    for number in range(9):
+        scheduler.add(number, queue(10))
+    assert [scheduler.claim_replica() for _ in range(3)] == [True, True, None]
+
+
+def test_without_a_spare_replica_long_batches_shrink_while_short_requests_are_about():
+    scheduler = busy_with_a_book(replicas=1, spare=0)
+    scheduler.add("sentence", queue(10))
+    scheduler.release_replica(False, size=64, seconds=3.2, now=100)
+    assert scheduler.claim_replica() is True
+    scheduler.next_batch(True)
+    scheduler.release_replica(True, size=1, seconds=0.1, now=100)
+    assert len(scheduler.next_batch(False, now=101)) == 3
+    assert len(scheduler.next_batch(False, now=110)) == 64
+
+
+def test_a_stream_of_short_requests_does_not_starve_a_long_one():
+    scheduler, kinds = Scheduler(ROOMY, replicas=1), []
+    scheduler.add("book", queue(*[10] * 500))
+    for number in range(12):
+        scheduler.add(number, queue(10))
+        kinds.append(is_short := scheduler.claim_replica())
+        scheduler.release_replica(is_short, len(scheduler.next_batch(is_short)), 1, now=0)
+    assert kinds.count(False) >= 4 and kinds.count(True) >= 4

@@ -17,6 +17,7 @@ from tests.servers import eventually
 @pytest.fixture
 def four_gpus(monkeypatch):
     monkeypatch.setattr(devices, "gpu_count", lambda: 4)
+    monkeypatch.setattr(devices, "load_cublas", lambda: True)
 
 
 def test_simultaneous_first_requests_cause_one_load():

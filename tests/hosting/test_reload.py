@@ -2,7 +2,7 @@ import pytest
 
 from ct2serve.errors import ConfigError, ModelUnavailable, NotFound
 from ct2serve.hosting.lifecycle import Host, State
-from ct2serve.hosting.resources.cores import CoreBudget
+from ct2serve.hosting.resources.cores import CoreBudget, Width
 from ct2serve.service import Service
 from tests.fakes import FakeLoader, Turnstile, echo, in_background, run_jobs, shout
 from tests.servers import eventually, write_config
@@ -80,3 +80,18 @@ def test_a_bad_file_or_a_model_that_cannot_load_changes_nothing(service, configu
         service.reload()
     assert (list(service.registry), service.config) == before
     assert all(model.state is State.READY for model in service.registry)
+
+
+def test_a_failed_reload_leaves_the_core_budget_as_it_was(tmp_path):
+    def configure(hub, **keys):
+        return write_config(tmp_path, {"models": {"wide": {"hub": hub, "device": "cpu"} | keys}})
+
+    cores = CoreBudget(2)
+    file = configure("fake/echo", decoding={"beam_size": 4})
+    with Service(file, host=Host(FakeLoader(echo, on_load), cores)) as service:
+        service.load_model("wide")
+        configure("fake/broken")
+        with pytest.raises(ModelUnavailable):
+            service.reload()
+        # The running model still has the only helper thread, so another must be narrow.
+        assert cores.assign("other", None, None, Width.WIDE) == (2, 1)

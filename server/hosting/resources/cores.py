@@ -10,7 +10,7 @@ from enum import Enum, auto
 from pathlib import Path
 
 MAX_DEFAULT_THREADS = 4
-# After this long a batch starts without free cores, so one slow model cannot hold up another.
+# After this long a model with no running batch starts one anyway, so that no other can stall it.
 MAX_WAIT_FOR_CORES_S = 2.0
 
 
@@ -68,7 +68,8 @@ class CoreBudget:
         # Two entries while a reload has an old and a new version of the model.
         self._helpers: defaultdict[object, list[int]] = defaultdict(list)
         self._in_use: Counter[object] = Counter()
-        self._waiting: deque[tuple[object, object]] = deque()
+        self._in_short_use: Counter[object] = Counter()
+        self._waiting: deque[object] = deque()
         self._share = 1
 
     def assign(
@@ -91,36 +92,46 @@ class CoreBudget:
             self._helpers[owner].append(replicas * (threads - 1))
             return replicas, threads
 
-    def release(self, owner: object) -> None:
+    def release(self, owner: object, replicas: int, threads: int) -> None:
+        """Gives back what `assign` gave. The owner's other version keeps its own."""
         with self._changed:
-            del self._helpers[owner][:1]
+            self._helpers[owner].remove(replicas * (threads - 1))
 
     def share(self) -> int:
         """How many threads a running single-threaded batch may use just now. Takes no lock."""
         return self._share
 
     @contextmanager
-    def take(self, owner: object, threads: int) -> Iterator[None]:
-        """Holds cores for one batch. Models get them in order of asking; none waits for itself."""
-        place = (owner, object())
+    def take(self, owner: object, threads: int, *, is_short: bool = False) -> Iterator[None]:
+        """Holds cores for one batch. Models get them in order of asking; none waits for itself.
+
+        A batch of short requests does not wait for long work, but shares its cores.
+        """
+        place, held = object(), Counter({owner: threads})
+        short = held if is_short else Counter()
 
         def may_start() -> bool:
-            used = self._in_use.total()
-            has_room = used + threads <= self.cores or used == self._in_use[owner]
-            return has_room and self._waiting[0] is place
+            passes_long_work = is_short and self._in_use != self._in_short_use
+            in_use = self._in_short_use if passes_long_work else self._in_use
+            has_room = in_use.total() + threads <= self.cores or in_use.total() == in_use[owner]
+            return has_room and (passes_long_work or self._waiting[0] is place)
 
         with self._changed:
             self._waiting.append(place)
-            self._changed.wait_for(may_start, MAX_WAIT_FOR_CORES_S)
+            while not self._changed.wait_for(may_start, MAX_WAIT_FOR_CORES_S):
+                if is_short or not self._in_use[owner]:
+                    break
             self._waiting.remove(place)
-            self._in_use += Counter({owner: threads})
+            self._in_use += held
+            self._in_short_use += short
             self._divide_idle_cores()
             self._changed.notify_all()
         try:
             yield
         finally:
             with self._changed:
-                self._in_use -= Counter({owner: threads})
+                self._in_use -= held
+                self._in_short_use -= short
                 self._divide_idle_cores()
                 self._changed.notify_all()
 

@@ -39,13 +39,15 @@ class Placement:
     compute_type: str
     # If a batch may borrow idle cores: how many threads it may have just now.
     allowed_threads: Callable[[], int] | None = None
+    # Further replicas, which run only short requests, and only beside long ones.
+    spare_replicas: int = 0
 
     def arguments(self) -> dict[str, Any]:
         """For a CTranslate2 constructor. One index each, so that no batch crosses devices."""
         return {
             "device": self.device,
             "device_index": self.index,
-            "inter_threads": self.replicas,
+            "inter_threads": self.replicas + self.spare_replicas,
             "intra_threads": self.threads,
             "compute_type": self.compute_type,
         }
@@ -72,6 +74,9 @@ def packs_weights(device: str) -> bool:
 def choose_devices(device: str, indices: tuple[int, ...]) -> tuple[str, tuple[int, ...]]:
     """Settles `auto`, and no indices, which means all of them."""
     count = 0 if device == "cpu" else gpu_count()
+    if count and device == "auto" and not load_cublas():
+        _warn_of_unused_gpu()
+        count = 0
     if not count:
         if device == "cuda":
             raise ModelUnavailable(
@@ -86,6 +91,11 @@ def choose_devices(device: str, indices: tuple[int, ...]) -> tuple[str, tuple[in
             param="device",
         )
     return "cuda", indices or tuple(range(count))
+
+
+@cache  # Once is enough.
+def _warn_of_unused_gpu() -> None:
+    log.warning("There is a GPU but no cuBLAS 12, so device: auto uses the CPU. %s", CUBLAS_CURE)
 
 
 @cache
@@ -112,6 +122,11 @@ def explain_failure(error: BaseException) -> str:
         return f"{reason}. {CUBLAS_CURE}"
     if "cudnn" in reason.lower():
         return f"{reason}. Upgrade ctranslate2: since 4.6.3 it needs no cuDNN."
+    if re.search(r"PTX|no kernel image", reason, re.IGNORECASE):
+        return (
+            f"{reason}. On a GPU as new as the H100, the driver compiles the engine's code: update "
+            "it to one that supports CUDA 12.8 (570 or later)."
+        )
     if "driver version is insufficient" in reason:
         return f"{reason}. Update the NVIDIA driver to one that supports CUDA 12."
     return reason

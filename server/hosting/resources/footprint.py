@@ -77,7 +77,7 @@ def estimate(
     tables, is_int8 = _table_bytes(folder), widths.weight == 1
     if placement.device == "cpu":
         return Footprint(weights + tables, loading + tables, batches + queued, 0, 1, is_int8)
-    copies = placement.replicas * len(placements)
+    copies = len(placements) if placement.replicas == 1 else 0  # See Replicas.park.
     return Footprint(tables, loading + tables, queued, weights + batches, copies, is_int8)
 
 

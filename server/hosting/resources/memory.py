@@ -56,7 +56,7 @@ class _Held:
 
     @property
     def parked_bytes(self) -> int:
-        """CTranslate2 parks a copy of the weights for each replica on each GPU."""
+        """Each GPU parks a copy of the weights of its own."""
         size = self.footprint
         return size.ram_bytes + size.parked_copies * (size.load_peak_bytes - size.ram_bytes)
 

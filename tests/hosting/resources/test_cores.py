@@ -88,7 +88,7 @@ def test_only_greedy_replicas_with_threads_left_out_borrow(entry, threads, borro
 def test_helper_threads_never_outnumber_the_cores():
     budget = CoreBudget(2)
     assert [budget.assign(name, None, None, Width.WIDE) for name in "ab"] == [(1, 2), (2, 1)]
-    budget.release("a")
+    budget.release("a", 1, 2)
     assert budget.assign("c", None, None, Width.WIDE) == (1, 2)
 
 
@@ -125,3 +125,15 @@ def test_a_stuck_batch_holds_another_model_back_only_briefly(monkeypatch):
     with budget.take("stuck", 1):
         in_background(run_batch)
         assert entered.wait(30)
+
+
+def test_a_short_batch_does_not_wait_for_another_models_long_one(monkeypatch):
+    monkeypatch.setattr(cores, "MAX_WAIT_FOR_CORES_S", 600)
+    budget = CoreBudget(1)
+
+    def run_batch():
+        with budget.take("text", 1, is_short=True):
+            return True
+
+    with budget.take("speech", 1):
+        assert in_background(run_batch).result(30)
