@@ -14,19 +14,20 @@ from tqdm import tqdm
 
 from ct2serve.batching.context import RequestContext
 from ct2serve.cli.options import config_option
+from ct2serve.config.encodings import decode
 from ct2serve.config.files import find_config
 from ct2serve.config.schema import Config
-from ct2serve.errors import Ct2serveError, InvalidRequest
+from ct2serve.errors import Ct2serveError, InvalidRequest, TooLarge
 from ct2serve.languages import closest
 from ct2serve.logs import set_up_logging
 from ct2serve.service import Service
 from ct2serve.sizing.table import table
-from ct2serve.text.formats import plain
 from ct2serve.text.pipeline import TextOptions
 from ct2serve.workflows import evaluation
 from ct2serve.workflows.evaluation import METRICS, Example, Run
 from ct2serve.workflows.loading import read_config
 
+_MAX_FILE_BYTES = 64 * 2**20
 # Lines that are translated in one call, and so can share batches.
 _LINES_PER_CALL = 512
 _WARM_UP_LINES = 4
@@ -71,7 +72,11 @@ def command(
     a model failed, and does not depend on the scores.
     """
     set_up_logging(level=logging.WARNING)
-    examples, notes = evaluation.pair_lines(_read(source_file), _read(reference_file))
+    notes: list[str] = []
+    examples, left_out = evaluation.pair_lines(
+        _read(source_file, notes), _read(reference_file, notes)
+    )
+    notes += left_out
     runs: dict[str, Run] = {}
     failed: dict[str, str] = {}
     # An OpenNMT hook may print.
@@ -88,11 +93,13 @@ def command(
     sys.exit(1 if failed else 0)
 
 
-def _read(file: IO[bytes]) -> str:
-    try:
-        return plain.decoded(file.read(plain.MAX_FILE_BYTES + 1))
-    except InvalidRequest as error:
-        raise InvalidRequest(f"{file.name}: {error}") from None
+def _read(file: IO[bytes], notes: list[str]) -> str:
+    data = file.read(_MAX_FILE_BYTES + 1)
+    if len(data) > _MAX_FILE_BYTES:
+        raise TooLarge(f"{file.name} is larger than {_MAX_FILE_BYTES >> 20} MiB.")
+    decoded = decode(data, what=file.name)
+    notes += [f"{file.name}: {warning}" for warning in decoded.warnings]
+    return decoded.text
 
 
 def _for_timing(path: str | None) -> Config:

@@ -1,7 +1,8 @@
 """Scores models' translations against references, and compares each model with the first."""
 
+import unicodedata
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 from sacrebleu.metrics.bleu import BLEU
@@ -81,10 +82,16 @@ def pair_lines(source: str, reference: str) -> tuple[list[Example], list[str]]:
 
 def _numbered_lines(text: str) -> list[tuple[int, str]]:
     """As `wc -l` counts them: U+2028, a form feed or a stray CR is only a space in its line."""
+    text = _composed(text)
     end = "\n" if "\n" in text else "\r"
     lines = text.removesuffix(end).split(end) if text else []
     # Files that were joined together have a byte order mark at each joint.
     return list(enumerate((" ".join(x.lstrip("\ufeff").splitlines()).strip() for x in lines), 1))
+
+
+def _composed(text: str) -> str:
+    """The metrics compare code points, and would count a separate accent as a mistake."""
+    return unicodedata.normalize("NFC", text)
 
 
 def bleu_tokenizer(target: str) -> str:
@@ -93,6 +100,10 @@ def bleu_tokenizer(target: str) -> str:
 
 def compare(examples: Sequence[Example], runs: Mapping[str, Run], target: str) -> dict[str, Any]:
     """The report that docs/evaluation.md describes. The first run is the baseline."""
+    runs = {
+        name: replace(run, translations=list(map(_composed, run.translations)))
+        for name, run in runs.items()
+    }
     signatures, scores = _paired_test(examples, runs, target)
     first, baseline = next(iter(runs.items()))
     baseline_scores = _line_scores(examples, baseline)

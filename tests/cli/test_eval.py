@@ -121,7 +121,7 @@ def test_a_model_that_fails_is_named_and_fails_the_run(invoke, broken):
         (["-m", "neww"], {}, "did you mean 'new'"),
         (["-t", "sv"], {}, "No model translates 'en' to 'sv'"),
         ([], {"reference": "ONE\n"}, "40 in the source and 1 in the reference"),
-        ([], {"reference": b"caf\xe9\n"}, "reference.txt: "),
+        ([], {"reference": b"\xef\xbb\xbfone\n\0"}, "reference.txt is not text"),
     ],
 )
 def test_a_mistake_is_named_before_any_model_loads(invoke, flags, changes, cause):
@@ -131,11 +131,19 @@ def test_a_mistake_is_named_before_any_model_loads(invoke, flags, changes, cause
     assert cause in result.stderr
 
 
-@pytest.mark.parametrize("encoding", ["utf-8-sig"])
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
 def test_files_as_windows_saves_them_score_the_same(invoke, encoding):
     saved = TEXT.replace("well ", "well\u2028").replace("\n", "\r\n").encode(encoding)
     report = json.loads(invoke("-m", "new", "--json", source=saved).stdout)
     assert (report["lines"], report["models"]["new"]["chrf"]) == (40, 100)
+
+
+def test_a_guessed_encoding_is_noted(invoke):
+    text = "Der Brunnen ist für größere Dörfer zu klein, überhaupt während der Dürre.\n"
+    result = invoke("-m", "old", "--json", source=text, reference=text.encode("cp1252"))
+    report = json.loads(result.stdout)
+    assert report["models"]["old"]["chrf"] == 100
+    assert "reference.txt: The file is not Unicode" in report["notes"][0]
 
 
 def test_a_real_model_scores_what_its_translations_do(t5_folder, tmp_path):

@@ -119,6 +119,11 @@ def test_blank_lines_are_left_out_and_named_where_the_files_disagree():
     assert examples == [(1, "a", "A"), (3, "c", "C")] and "line 2." in note
 
 
+def test_an_accent_counts_the_same_composed_or_not():
+    assert pair_lines("a", "Du\u0308rre")[0] == [(1, "a", "Dürre")]
+    assert report(["Du\u0308rre"], references=["Dürre"])["models"]["m0"]["chrf"] == 100
+
+
 def test_files_that_cannot_be_paired_are_refused():
     with pytest.raises(InvalidRequest, match=r"4 \(1 blank\) in the source and 2 in the reference"):
         pair_lines("a\nb\n\nc\n", "A\nB\n")
