@@ -10,6 +10,7 @@ import pydantic_core
 from flask import Blueprint, Response, current_app, g, jsonify, request
 
 from ct2serve.batching.context import RequestContext
+from ct2serve.config.encodings import decode
 from ct2serve.config.schema import ServerConfig
 from ct2serve.errors import Ct2serveError, InvalidRequest, one_line
 from ct2serve.service import Service
@@ -132,9 +133,9 @@ def parse_json(content: bytes) -> Any:
     """Refuses deep nesting, NaN and halves of surrogate pairs, which Python's own parser takes."""
     reserve_for_parsing(content, b",[{")
     try:
-        text = content.decode(json.detect_encoding(content))
+        text = decode(content, json.detect_encoding(content), what="it").text
         return pydantic_core.from_json(text, allow_inf_nan=False)
-    except (ValueError, TypeError) as error:
+    except (InvalidRequest, ValueError, TypeError) as error:
         message = f"The body is not JSON in UTF-8: {one_line(error)}"
         raise HttpError(message, InvalidRequest.status, "invalid_json") from None
 

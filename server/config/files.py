@@ -1,12 +1,16 @@
 """Finds a configuration file, and reads it within limits."""
 
+import logging
 import re
 from collections.abc import Callable
 from pathlib import Path
 
 import ct2serve.conf
+from ct2serve.config.encodings import decode
 from ct2serve.config.schema import Config
-from ct2serve.errors import ConfigError, suggest
+from ct2serve.errors import ConfigError, InvalidRequest, suggest
+
+log = logging.getLogger(__name__)
 
 PACKAGED = Path(ct2serve.conf.__file__).parent
 MAX_FILE_BYTES = 4 * 2**20
@@ -30,7 +34,7 @@ def find_config(name: str | Path | None) -> Path:
     )
 
 
-def read_file(path: Path, parse: Callable[[Path, bytes], Config]) -> Config:
+def read_file(path: Path, parse: Callable[[Path, str], Config]) -> Config:
     try:
         with path.open("rb") as file:
             content = file.read(MAX_FILE_BYTES + 1)
@@ -39,6 +43,11 @@ def read_file(path: Path, parse: Callable[[Path, bytes], Config]) -> Config:
     if len(content) > MAX_FILE_BYTES:
         raise ConfigError(f"{path}: too large for a configuration (over 4 MiB).")
     try:
-        return parse(path, content)
+        decoded = decode(content, what="the file")
+        for warning in decoded.warnings:
+            log.warning("%s: %s", path, warning)
+        return parse(path, decoded.text)
+    except InvalidRequest as error:
+        raise ConfigError(f"{path}: {error}") from None
     except RecursionError:
         raise ConfigError(f"{path}: nested too deeply.") from None

@@ -13,6 +13,8 @@ from pydantic import (
     BeforeValidator,
     ByteSize,
     Field,
+    PlainValidator,
+    TypeAdapter,
     ValidationInfo,
     field_validator,
     model_validator,
@@ -56,6 +58,12 @@ def glossary_problem(terms: Mapping[str, str]) -> str | None:
         if not all(0 < len(text.strip()) <= MAX_TERM_LENGTH for text in entry):
             return f"A term and its translation must each have 1 to {MAX_TERM_LENGTH} characters."
     return None
+
+
+def _require_translation(given: object) -> str:
+    if not isinstance(given, str) or not given.strip():
+        raise ValueError("needs its translation, as text")
+    return given
 
 
 def _check_url_root(root: str) -> str:
@@ -141,6 +149,21 @@ def _both_sides(given: Any) -> Any:
 Tokenizers = Annotated[TokenizerPair, BeforeValidator(_both_sides)]
 
 
+_TERMS = TypeAdapter(dict[str, Annotated[str, BeforeValidator(_require_translation)]])
+# A term's translation, or a target language's terms. As a plain union, a mistake among those
+# terms would be reported as the language not being a string.
+GlossaryEntry = Annotated[
+    str | dict[str, str],
+    PlainValidator(
+        lambda given: (
+            _TERMS.validate_python(given)
+            if isinstance(given, dict)
+            else _require_translation(given)
+        )
+    ),
+]
+
+
 class BatchingConfig(Settings):
     # None: the default for the kind of model and its device.
     max_size: BatchSize | None = None
@@ -177,8 +200,7 @@ class ModelConfig(Settings):
     batching: BatchingConfig = BatchingConfig()
     checks: Checks = "retry"
     cache_size: int = Field(0, ge=0, le=10_000_000)
-    # A term's translation, or a target language's terms.
-    glossary: dict[str, str | dict[str, str]] = Field(default_factory=dict)
+    glossary: dict[str, GlossaryEntry] = Field(default_factory=dict)
     short_clips: bool | None = None
     max_audio_seconds: Seconds = 12 * 3600
 

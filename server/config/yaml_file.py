@@ -33,7 +33,7 @@ class _Loader(yaml.SafeLoader):
         return node
 
 
-def read_yaml(path: Path, content: bytes) -> Config:
+def read_yaml(path: Path, content: str) -> Config:
     try:
         loader = _Loader(content)
         root = loader.get_single_node()
@@ -46,7 +46,7 @@ def read_yaml(path: Path, content: bytes) -> Config:
         problem = ", ".join(filter(None, (error.context, error.problem)))
         raise ConfigError(f"{path}{line}: {problem}{hint}") from None
     except (yaml.YAMLError, ValueError) as error:
-        raise ConfigError(f"{path}: not YAML in UTF-8: {one_line(error)}") from None
+        raise ConfigError(f"{path}: not YAML: {one_line(error)}") from None
     if isinstance(document, dict):  # A place for anchors, as in Compose files.
         document = {key: its for key, its in document.items() if not str(key).startswith("x-")}
     try:

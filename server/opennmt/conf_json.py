@@ -73,7 +73,7 @@ class _File(BaseModel):
     models: list[dict[str, Any]] = Field(min_length=1)
 
 
-def read_conf_json(path: Path, content: bytes) -> Config:
+def read_conf_json(path: Path, content: str) -> Config:
     try:
         document = json.loads(content, object_pairs_hook=_without_repeats)
     except ValueError as error:

@@ -1,5 +1,6 @@
 """From a configuration file to its models: each one's folder, and the object for its kind."""
 
+import logging
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -9,6 +10,7 @@ from ct2serve.batching.scheduler import BatchPolicy
 from ct2serve.config.files import read_file
 from ct2serve.config.schema import Config, ModelConfig
 from ct2serve.config.yaml_file import read_yaml
+from ct2serve.converters.folder.health import folder_warnings
 from ct2serve.converters.folder.manifest import (
     ORIGINAL_T5_THRESHOLDS,
     Manifest,
@@ -20,6 +22,8 @@ from ct2serve.hosting.interfaces import Description, Model
 from ct2serve.hosting.resources.devices import Placement
 from ct2serve.hosting.resources.footprint import Footprint, estimate
 from ct2serve.opennmt import compatibility, read_conf_json
+
+log = logging.getLogger(__name__)
 
 _ORIGINAL_T5_NAME = re.compile(r"(?i)(?<!flan[-_])(?<![a-z])t5[-_](?:small|base|large|3b|11b)")
 
@@ -54,6 +58,8 @@ class FolderLoader:
     def open(self, config: ModelConfig) -> Model:
         folder = self.fetch(config)
         manifest = read_manifest(folder)
+        for warning in folder_warnings(folder, manifest):
+            log.warning("%s: %s", config.hub or config.path, warning)
         if manifest.kind == "speech":
             # Late, so that a server without speech never imports the audio libraries.
             from ct2serve.speech.model.model import SpeechModel

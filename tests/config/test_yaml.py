@@ -49,7 +49,7 @@ def test_a_file_as_people_save_it_reads_like_a_clean_one(read, content):
         (CLEAN.replace("cpu", "gpu"), "choose from cpu, cuda, auto"),
         (CLEAN + "    beam_size: 4\n", "belongs under 'decoding'"),
         (CLEAN + "    aliases: a, b\n", "list in brackets"),
-        (CLEAN + "    glossary: {de: {cat: ' '}}\n", "glossary: .*1 to 200 characters"),
+        (CLEAN + "    glossary: {de: {cat: ' '}}\n", ":7: .*cat: needs its translation"),
         (CLEAN + "    decoding: {num_hypotheses: 3}\n", "greater than beam_size"),
         (CLEAN.replace("port: 8000", "api_keys: one,two"), "list in brackets"),
         (CLEAN.replace("port: 8000", 'api_keys: ["${KEY}"]'), "env: NAME"),
@@ -70,7 +70,7 @@ def test_a_file_as_people_save_it_reads_like_a_clean_one(read, content):
         ("", "is empty"),
         ("a: " + "[" * 5000, "nested too deeply"),
         ("a: !!python/object/apply:os.getcwd []", "could not determine a constructor"),
-        ("# caf\xe9\n".encode("latin-1") + CLEAN.encode(), "UTF-8"),
+        (b"# \0\n" + CLEAN.encode(), "NUL character in line 1"),
     ],
 )
 def test_a_mistake_names_its_place_and_the_nearest_valid_name(read, content, message):
@@ -110,3 +110,20 @@ def test_packaged_configurations_are_valid_and_found_by_name(path):
 def test_a_misspelt_configuration_name_gets_a_suggestion():
     with pytest.raises(ConfigError, match="'opus-mt'"):
         find_config("opusmt")
+
+
+@pytest.mark.parametrize("value", ["", "''", "[a, b]"])
+def test_a_glossary_term_without_a_translation_is_named_with_its_line(read, value):
+    text = "models:\n  t5:\n    hub: a/b\n    glossary:\n      de:\n        shop: Laden\n"
+    text += f"        cart: {value}\n"
+    with pytest.raises(
+        ConfigError, match=r":7: models\.t5\.glossary\.de\.cart: needs its translation"
+    ):
+        read(text)
+
+
+def test_a_file_in_a_windows_code_page_is_read_with_a_warning(read, caplog):
+    glossary = "    glossary: {door: Tür, size: Größe, street: Straße}\n"
+    config = read((CLEAN + glossary).encode("cp1252"))
+    assert config.models["t5"].glossary["size"] == "Größe"
+    assert "not Unicode" in caplog.text

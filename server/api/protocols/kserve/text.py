@@ -1,7 +1,6 @@
 """A tensor of texts in, a tensor of translations out."""
 
 import math
-from dataclasses import asdict
 from typing import Annotated, Any, Literal
 
 from pydantic import Json
@@ -40,7 +39,7 @@ def translate(tensor: Tensor, fields: dict[str, Any], context: RequestContext) -
     as_json = own.response_format == "json"
     return Outputs(
         tensor.shape,
-        [to_json(asdict(r), inf_nan_mode="null").decode() if as_json else r.text for r in results],
+        [to_json(vars(r), inf_nan_mode="null").decode() if as_json else r.text for r in results],
         warn_of_unknown(fields, _KNOWN) + label_warnings([result.warnings for result in results]),
     )
 

@@ -1,6 +1,5 @@
 """Translation of texts, and the models."""
 
-from dataclasses import asdict
 from typing import Annotated, Any
 
 from flask import Response, jsonify
@@ -61,7 +60,7 @@ def translate() -> Response:
     asked = parse_request(TranslateRequest, read_json())
     texts = [asked.text] if isinstance(asked.text, str) else asked.text
     translations = service().translate_texts(texts, asked, request_context())
-    return jsonify(translations=[asdict(translation) for translation in translations])
+    return jsonify(translations=[vars(translation) for translation in translations])
 
 
 @routes.get("/v1/models")
