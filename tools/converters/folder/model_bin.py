@@ -3,7 +3,7 @@
 import math
 import os
 import struct
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import BinaryIO
 
@@ -20,6 +20,8 @@ class Contents:
     shapes: dict[str, tuple[int, ...]]
     # The size of one number in each variable. An alias of another variable has no entry.
     item_bytes: dict[str, int]
+    # The value of each variable that is one whole number, such as `decoder/num_heads`.
+    integers: dict[str, int] = field(default_factory=dict)
 
     def is_alias(self, name: str) -> bool:
         return name in self.shapes and name not in self.item_bytes
@@ -42,7 +44,7 @@ def _read(file: BinaryIO, path: Path) -> Contents:
     if version >= 2:
         spec = _string(file)
         _numbers(file, "I")  # the revision of the spec
-    shapes, item_bytes = {}, {}
+    shapes, item_bytes, integers = {}, {}, {}
     for _ in range(*_numbers(file, "I")):
         name = _string(file)
         (rank,) = _numbers(file, "B")
@@ -51,12 +53,18 @@ def _read(file: BinaryIO, path: Path) -> Contents:
         # Since version 4 these two are the type and the size in bytes.
         size = count if version >= 4 else item_size * count
         item_bytes[name] = size // max(1, math.prod(shapes[name]))
-        file.seek(size, os.SEEK_CUR)
+        # Types 1 to 3 are int8, int16 and int32. Before version 4, only float32 has four bytes.
+        if math.prod(shapes[name]) == 1 and size <= 4 and 1 <= item_size <= 3:
+            integers[name] = int.from_bytes(file.read(size), "little", signed=True)
+        else:
+            file.seek(size, os.SEEK_CUR)
     if version >= 3:
         for _ in range(*_numbers(file, "I")):
-            alias = _string(file)
-            shapes[alias] = shapes[_string(file)]
-    return Contents(spec, shapes, item_bytes)
+            alias, original = _string(file), _string(file)
+            shapes[alias] = shapes[original]
+            if original in integers:
+                integers[alias] = integers[original]
+    return Contents(spec, shapes, item_bytes, integers)
 
 
 def _numbers(file: BinaryIO, layout: str) -> tuple[int, ...]:
