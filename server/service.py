@@ -3,13 +3,12 @@
 import atexit
 import logging
 import threading
-import time
 from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import IO, Any, Self, overload
 
-from ct2serve.batching.context import POLL_S, RequestContext
+from ct2serve.batching.context import RequestContext
 from ct2serve.config.files import find_config
 from ct2serve.config.schema import Config, ModelConfig, ServerConfig
 from ct2serve.config.validation import parse_request
@@ -27,7 +26,7 @@ from ct2serve.speech.model.options import SpeechOptions
 from ct2serve.speech.output.transcript import Transcript
 from ct2serve.text import pipeline
 from ct2serve.text.model.passthrough import Output
-from ct2serve.text.pipeline import Result, TextOptions, Translation
+from ct2serve.text.pipeline import FileOptions, Result, TextOptions, Translation
 from ct2serve.text.routing.detection import Guess
 from ct2serve.text.routing.router import Routers, ServedLanguages
 from ct2serve.text.translation.documents import Progress
@@ -51,8 +50,6 @@ FIXED_AT_START = (
     "send_timeout",
 )
 RELOAD_WAIT_S = 120
-# Each is in memory, unpacked, while it is translated. More wait their turn on disk.
-MAX_OPEN_DOCUMENTS = 16
 
 
 class Service:
@@ -87,7 +84,6 @@ class Service:
         self._routers = Routers(self.registry)
         self._admission = Admission(settings.max_requests, host.memory.requests)
         self._temporary_folder = TemporaryFolder()
-        self._open_documents = threading.Semaphore(MAX_OPEN_DOCUMENTS)
         self._adopt(config, settings)
         # Python aborts if it exits while a thread is inside the engine.
         atexit.register(self.close)
@@ -271,31 +267,25 @@ class Service:
 
     def translate_file(self, path: str | Path, **fields: Any) -> Result[bytes]:
         """The extension chooses the format. The result's `text` is the translated file's bytes."""
-        path, options = Path(path), parse_request(TextOptions, fields)
+        path, options = Path(path), parse_request(FileOptions, fields)
         with path.open("rb") as file:
-            return self.translate_document(path.name, file, options)
+            result = self.translate_document(path.name, file, options)
+        with ExitStack() as stack:
+            files = [stack.enter_context(file) for file in (result.text, *result.alternatives)]
+            best, *alternatives = dict.fromkeys(file.read() for file in files)
+        return pipeline.with_text(result, best, alternatives)
 
     def translate_document(
         self,
         name: str,
         file: IO[bytes],
-        options: TextOptions,
+        options: FileOptions,
         context: RequestContext | None = None,
         progress: Progress | None = None,
-    ) -> Result[bytes]:
+    ) -> Result[IO[bytes]]:
+        """`file` must be seekable. The result's `text` is a temporary file: read and close it."""
         with self._admitted(context) as context:
-            started = time.monotonic()
-            while not self._open_documents.acquire(timeout=POLL_S):
-                context.check()
-                if time.monotonic() - started > context.queue_timeout_s:
-                    raise Overloaded(f"The server has its limit of {MAX_OPEN_DOCUMENTS} documents.")
-            try:
-                data = file.read()
-                return pipeline.translate_file(
-                    self._routers, name, data, options, context, progress
-                )
-            finally:
-                self._open_documents.release()
+            return pipeline.translate_file(self._routers, name, file, options, context, progress)
 
     def translate_as_given(
         self, name: str, inputs: Iterable[dict[str, Any]], context: RequestContext | None = None

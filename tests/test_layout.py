@@ -23,11 +23,14 @@ def translate():
     return service().translate_texts([request.args["q"]], options, request_context())[0].text
 """
 FORMAT = """
-from ct2serve.text.markup.passages import Document, Passage, joined
+from ct2serve.text.formats.base.spans import Span, replace_spans
+from ct2serve.text.markup.passages import Passage, joined
 
-def read_file(data):
-    key, _, value = data.decode().partition("=")
-    return Document([Passage([value])], lambda parts: f"{key}={joined(parts[0])}".encode())
+def read_file(file):
+    text = file.text()
+    start = text.index("=") + 1
+    value = Span(start, len(text), [Passage([text[start:]])], lambda parts: joined(parts[0]))
+    return replace_spans(text, [value])
 """
 FAMILY = """
 from ct2serve.text.model.families.marian import Marian

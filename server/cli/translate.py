@@ -1,13 +1,16 @@
 """`ct2serve translate`."""
 
-import codecs
 import logging
 import os
 import re
+import shutil
+import stat
 import sys
 from collections.abc import Iterator
-from io import BufferedReader
+from contextlib import ExitStack, suppress
+from io import BufferedReader, UnsupportedOperation
 from pathlib import Path
+from tempfile import TemporaryFile
 from typing import IO, Any
 
 import click
@@ -15,21 +18,23 @@ from tqdm import tqdm
 
 from ct2serve.cli.options import config_option
 from ct2serve.cli.output import atomic_output
+from ct2serve.config.encodings import BOM, Decoded, TextDecoder, encoding_of
 from ct2serve.config.validation import parse_request
-from ct2serve.errors import TooLarge
+from ct2serve.errors import InvalidRequest, TooLarge
 from ct2serve.logs import set_up_logging
 from ct2serve.service import Service
-from ct2serve.text.formats import FORMATS, plain
+from ct2serve.text.formats import FORMATS, type_of
+from ct2serve.text.formats.base.file import EMPTY, MAX_TEXT_BYTES
 from ct2serve.text.markup.protection import FENCED_CODE
-from ct2serve.text.pipeline import TextOptions
+from ct2serve.text.pipeline import FileOptions
 
 _BLOCK_BYTES = 2**15
 # How long an open block of code is waited for.
-_MAX_CODE_BYTES = 2**20
-_FENCE = re.compile(rb"(?m)^[ ]{0,8}+```(?![^\n]*`)")
+_MAX_CODE_CHARACTERS = 2**20
+_FENCE = re.compile(r"(?m)^[ ]{0,8}+```(?![^\n]*`)")
 _LINE = re.compile(rf"(?!\Z)(?:{FENCED_CODE})?[^\r\n]*+(?:\r\n|\r|\n|\Z)")
-_LINE_END = re.compile(rb"[\r\n]")
-_PARAGRAPH_END = re.compile(rb"\n[ \t\r]*+\n")
+_LINE_END = re.compile(r"[\r\n]")
+_PARAGRAPH_END = re.compile(r"\n[ \t\r]*+\n")
 
 
 @click.command("translate")
@@ -44,8 +49,9 @@ _PARAGRAPH_END = re.compile(rb"\n[ \t\r]*+\n")
     "--format",
     "kind",
     type=click.Choice([extension[1:] for extension in FORMATS], case_sensitive=False),
-    help="Left out, the file's extension decides, and anything else is txt.",
+    help="Left out, the file's extension decides.",
 )
+@click.option("--encoding", help="Of the input. Left out, a file's is detected; a pipe's is UTF-8.")
 @click.option(
     "--term", "terms", multiple=True, metavar="TERM=TRANSLATION", help="For the glossary."
 )
@@ -61,72 +67,130 @@ def command(
 ) -> None:
     """Translate FILE, or standard input, to standard output. Warnings go to standard error."""
     set_up_logging(level=logging.WARNING)
-    if not all("=" in term for term in terms):
-        raise click.BadParameter("write it as TERM=TRANSLATION", param_hint="--term")
-    glossary = dict(term.split("=", 1) for term in terms)
-    options = parse_request(TextOptions, fields | {"glossary": glossary})
-    extension = f".{kind}" if kind else Path(str(getattr(file, "name", ""))).suffix.lower()
+    options = parse_request(FileOptions, fields | {"glossary": _glossary(terms)})
+    suffix = f".{kind}" if kind else _type_of(file)
+    if force and not output:
+        click.echo("--force replaces nothing, as there is no -o.", err=True)
     with atomic_output(output, force=force) as out, Service(config) as service:
-        if extension == ".docx" and out.isatty():
-            raise click.UsageError("A Word document cannot be shown here; name a file with -o.")
-        if extension in FORMATS and extension != ".txt":
-            out.write(_translate_file(service, f"file{extension}", file, options))
-        else:
+        if suffix == ".txt":
             _translate_stream(service, file, out, options)
+        else:
+            _translate_file(service, f"file{suffix}", file, out, options)
 
 
-def _translate_file(service: Service, name: str, file: IO[bytes], options: TextOptions) -> bytes:
-    with tqdm(unit=" sentences", disable=None, leave=False) as bar:
+def _glossary(terms: tuple[str, ...]) -> dict[str, str]:
+    glossary: dict[str, str] = {}
+    for given in terms:
+        term, equals, translation = given.partition("=")
+        if not equals:
+            raise click.BadParameter("write it as TERM=TRANSLATION", param_hint="--term")
+        if glossary.setdefault(term, translation) != translation:
+            raise click.BadParameter(f"'{term}' has two translations", param_hint="--term")
+    return glossary
 
-        def show(done: int, total: int) -> None:
-            bar.total = total
-            bar.update(done - bar.n)
 
-        result = service.translate_document(name, file, options, progress=show)
-    for warning in result.warnings:
-        click.echo(warning, err=True)
-    return result.text
+def _type_of(file: BufferedReader) -> str:
+    start = file.peek() if _size_on_disk(file) else b""
+    try:
+        return type_of(str(getattr(file, "name", "")), start)
+    except InvalidRequest as error:
+        raise InvalidRequest(f"{error} --format txt reads it as plain text.") from None
+
+
+def _size_on_disk(file: IO[bytes]) -> int | None:
+    """None for a pipe or a terminal."""
+    with suppress(UnsupportedOperation):
+        status = os.fstat(file.fileno())
+        return status.st_size if stat.S_ISREG(status.st_mode) else None
+    return None
+
+
+def _translate_file(
+    service: Service, name: str, file: IO[bytes], out: IO[bytes], options: FileOptions
+) -> None:
+    with ExitStack() as stack:
+        if not file.seekable():
+            shutil.copyfileobj(file, copy := stack.enter_context(TemporaryFile()))
+            file = copy
+        file.seek(0)
+        if out.isatty() and file.read(4) == b"PK\x03\x04":
+            raise click.UsageError("This type of file cannot be shown here; name a file with -o.")
+        with tqdm(unit=" sentences", disable=None, leave=False) as bar:
+            result = service.translate_document(
+                name, file, options, progress=lambda done, _: bar.update(done - bar.n)
+            )
+        for warning in result.warnings:
+            click.echo(warning, err=True)
+        shutil.copyfileobj(stack.enter_context(result.text), out)
 
 
 def _translate_stream(
-    service: Service, file: BufferedReader, out: IO[bytes], options: TextOptions
+    service: Service, file: BufferedReader, out: IO[bytes], options: FileOptions
 ) -> None:
     """Answers whatever has arrived, so a typed line is not kept waiting and any length fits."""
-    line, is_file = 1, file.seekable() and not file.isatty()
-    total = os.fstat(file.fileno()).st_size if is_file and hasattr(file, "raw") else None
-    hidden = True if out.isatty() else None
-    with tqdm(total=total, unit="B", unit_scale=True, disable=hidden, leave=False) as bar:
-        for block in _blocks(file, _PARAGRAPH_END if options.join_lines else _LINE_END):
-            text = plain.decoded(block, line)
-            if line == 1 and text.startswith("\ufeff"):
-                out.write(codecs.BOM_UTF8)
-                text = text[1:]
-            if line == 1 and is_file:  # A file has one language, which a short line would not show.
-                source = service.source_language(text, options)
-                options = options.updated(source=source)
-            texts = [text] if options.join_lines else _LINE.findall(text)
+    size = _size_on_disk(file)
+    saved_as = Decoded("", _encoding(file, size, options.encoding))
+    for warning in saved_as.warnings:
+        click.echo(warning, err=True)
+    line, is_empty, hidden = 1, True, True if out.isatty() else None
+    with tqdm(total=size, unit="B", unit_scale=True, disable=hidden, leave=False) as bar:
+        end = _PARAGRAPH_END if options.join_lines else _LINE_END
+        for block in _blocks(_arrivals(file, saved_as.encoding, bar), end):
+            if line == 1 and block.startswith(BOM):
+                out.write(BOM.encode(saved_as.unicode_encoding))
+                block = block[1:]
+            if is_empty and block.strip():
+                is_empty = False
+                if file.seekable() and not file.isatty():
+                    # A file has one language, which a short line would not show.
+                    options = options.updated(source=service.source_language(block, options))
+            texts = [block] if options.join_lines else _LINE.findall(block)
             bare = [text.rstrip("\r\n") for text in texts]
             results = service.translate_texts(bare, options)
             for result, text, without_end in zip(results, texts, bare, strict=True):
-                out.write((result.text + text[len(without_end) :]).encode())
+                written = result.text + text[len(without_end) :]
+                out.write(written.encode(saved_as.unicode_encoding))
                 for warning in result.warnings:
                     bar.write(f"Line {line}: {warning}", sys.stderr)
                 line += text.count("\n")
             out.flush()
-            bar.update(len(block))
+    if is_empty:
+        service.translate_texts([""], options)  # Refuses an unknown model or language.
+        click.echo(EMPTY, err=True)
 
 
-def _blocks(file: BufferedReader, end: re.Pattern[bytes]) -> Iterator[bytes]:
-    waiting = bytearray()
+def _encoding(file: BufferedReader, size: int | None, given: str | None) -> str:
+    if size is None:
+        # Only UTF-16 and UTF-32 need a look at the first bytes, for their byte order.
+        has_order = given in ("utf-16", "utf-32") and hasattr(file, "peek")
+        return encoding_of(file.peek() if has_order else b"", given or "utf-8")
+    position = file.tell()
+    start = file.read(MAX_TEXT_BYTES)
+    file.seek(position)
+    if size > len(start):  # Half a character at the end would rule out UTF-8.
+        start = start[: start.rfind(b"\n") + 1] or start
+    return encoding_of(start, given)
+
+
+def _arrivals(file: BufferedReader, encoding: str, bar: "tqdm[Any]") -> Iterator[str]:
+    decoder = TextDecoder(encoding, "The input")
     while arrived := file.read1(_BLOCK_BYTES):
+        yield decoder.decode(arrived, final=False)
+        bar.update(len(arrived))
+    yield decoder.decode(b"", final=True)
+
+
+def _blocks(arrivals: Iterator[str], end: re.Pattern[str]) -> Iterator[str]:
+    waiting = ""
+    for arrived in arrivals:
         searched = max(0, len(waiting) - 100)
         waiting += arrived
         complete = max((match.end() for match in end.finditer(waiting, searched)), default=0)
-        in_code = complete < _MAX_CODE_BYTES and len(_FENCE.findall(waiting, 0, complete)) % 2
+        in_code = complete < _MAX_CODE_CHARACTERS and len(_FENCE.findall(waiting, 0, complete)) % 2
         if complete and not in_code:
-            yield bytes(waiting[:complete])
-            del waiting[:complete]
-        elif len(waiting) > plain.MAX_FILE_BYTES:
-            raise TooLarge(f"A line or paragraph may have {plain.MAX_FILE_BYTES >> 20} MiB.")
+            yield waiting[:complete]
+            waiting = waiting[complete:]
+        elif len(waiting) > MAX_TEXT_BYTES:
+            raise TooLarge(f"A line or paragraph may have {MAX_TEXT_BYTES >> 20} MiB.")
     if waiting:
-        yield bytes(waiting)
+        yield waiting

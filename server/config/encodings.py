@@ -33,6 +33,11 @@ class Decoded:
         return self.encoding.startswith("utf-")
 
     @property
+    def unicode_encoding(self) -> str:
+        """For its translation, which a code page might not hold."""
+        return self.encoding if self.is_unicode else "utf-8"
+
+    @property
     def warnings(self) -> list[str]:
         name = self.encoding.replace("cp125", "windows-125")
         return [] if self.is_unicode else [f"The file is not Unicode; it was read as {name}."]
@@ -87,10 +92,10 @@ class TextDecoder:
             before = error.object[: error.start].decode(self._encoding, "replace")
             raise self._error(before, f"is not {self._encoding.upper()}") from None
         if "\0" in text:
-            raise self._error(text[: text.index("\0")], "is not text: it has a NUL character")
+            raise self._error(text[: text.index("\0")], "has a NUL character, so it is no text")
         self._line += text.count("\n")
         return text
 
     def _error(self, before: str, problem: str) -> InvalidRequest:
         line = self._line + before.count("\n")
-        return InvalidRequest(f"{self._what} {problem} in line {line}.", param="file")
+        return InvalidRequest(f"Line {line} of {self._what.lower()} {problem}.", param="file")

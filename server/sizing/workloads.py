@@ -11,7 +11,7 @@ from ct2serve.errors import InvalidRequest
 from ct2serve.languages import closest
 from ct2serve.service import Service
 from ct2serve.text import pipeline
-from ct2serve.text.formats.plain import MAX_FILE_BYTES, decoded
+from ct2serve.text.formats.base.file import read_text
 
 # English. The recordings are synthetic, from Piper's public-domain LJ Speech voice.
 BUILT_IN = Path(__file__).with_name("static")
@@ -90,7 +90,7 @@ def _read(files: Sequence[Path], read: Callable[[Path], Iterator[Any]], most: in
 
 def _lines(path: Path) -> Iterator[str]:
     with path.open("rb") as file:
-        text = decoded(file.read(MAX_FILE_BYTES + 1)).removeprefix("\ufeff")
+        text = read_text(file, None, RequestContext()).text
     return filter(None, map(str.strip, text.splitlines()))
 
 

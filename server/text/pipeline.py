@@ -2,21 +2,26 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass, field
-from functools import cache, cached_property, partial
-from typing import Annotated, Any, Generic, Literal
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from tempfile import SpooledTemporaryFile
+from typing import IO, Annotated, Any, Generic, Literal, TypeVar
 
-from pydantic import Field
+from pydantic import AfterValidator, Field
 
 from ct2serve.batching.context import RequestContext
+from ct2serve.config.encodings import codec_name
 from ct2serve.config.schema import glossary_problem
 from ct2serve.config.validation import AnyCase, Settings
 from ct2serve.errors import InvalidRequest
 from ct2serve.hosting.session import Session, open_session
+from ct2serve.languages import normalize
 from ct2serve.text import formats
-from ct2serve.text.formats import html, plain, subtitles
+from ct2serve.text.formats import html, plain
+from ct2serve.text.formats.base.file import EMPTY, File
+from ct2serve.text.formats.subtitles.cues import read_cues
 from ct2serve.text.markup.glossary import Glossary
-from ct2serve.text.markup.passages import Document, Written
+from ct2serve.text.markup.passages import Section
 from ct2serve.text.markup.writing import has_letters
 from ct2serve.text.model.model import TextModel
 from ct2serve.text.model.passthrough import Passthrough
@@ -24,11 +29,26 @@ from ct2serve.text.routing import detection
 from ct2serve.text.routing.detection import Guess
 from ct2serve.text.routing.planning import Plan, plan, sample
 from ct2serve.text.routing.router import Route, Routers
-from ct2serve.text.translation.documents import DocumentTranslator, Progress, Translated
+from ct2serve.text.translation.documents import (
+    Document,
+    DocumentTranslator,
+    Progress,
+    Translated,
+    slice_memory,
+)
 from ct2serve.text.translation.stage import Stage
 
 MAX_ALTERNATIVES = 10
 CUT_OFF = "The translation was cut off at the length limit."
+# A translated file that is larger goes to disk.
+_SPOOL_BYTES = 2**18
+# For the translation, its pieces and the reply, at up to four bytes a character.
+_MEMORY_PER_CHARACTER = 16
+_MEMORY_PER_TEXT = 1500
+# How much larger than a file its text can be. That only matters for the smallest ones.
+_MOST_COMPRESSION = 1000
+
+Written = TypeVar("Written")
 
 
 class TextOptions(Settings):
@@ -47,9 +67,14 @@ class TextOptions(Settings):
     options: dict[str, Any] = Field(default_factory=dict)
 
 
+class FileOptions(TextOptions):
+    # Of a text file, such as "windows-1252". Left out, it is detected.
+    encoding: Annotated[str, AfterValidator(codec_name)] | None = None
+
+
 @dataclass(frozen=True)
 class Result(Generic[Written]):
-    """`text` is a string, a file's bytes, or a list with a string for each cue."""
+    """`text` is a string, a file or its bytes, or a list with a string for each cue."""
 
     text: Written
     # With a pivot, both names and a "+". Empty if the text was in the target language already.
@@ -75,38 +100,84 @@ def translate(
     routers: Routers, texts: Sequence[str], options: TextOptions, context: RequestContext
 ) -> Iterator[Translation]:
     """One translation per text, in order."""
-    read = html.read_text if options.format == "html" else plain.read_text
     as_given = options.format == "text" and not options.glossary and not options.join_lines
 
-    def run(request: _Request, route: Route, numbers: list[int]) -> Iterator[Translated[str]]:
+    def read(number: int) -> Iterable[Section]:
+        if options.format == "html":
+            return html.read_text(texts[number], context, options.join_lines)
+        return plain.read_text(texts[number], options.join_lines)
+
+    def run(route: Route, numbers: list[int]) -> Iterator[Translated]:
         stages = request.stages(route)
         if as_given and len(stages) == 1 and (passthrough := stages[0].session.model.passthrough):
             return _as_given(stages[0], passthrough, [texts[number] for number in numbers])
-        return request.translate(stages, (read(texts[number]) for number in numbers))
+        translator = request.translator(stages, range(options.alternatives + 1))
+        return translator.translate(Document(read(number)) for number in numbers)
 
-    with _Request(routers, options, context) as request:
-        for result in request.results(len(texts), lambda number: read(texts[number]), run):
-            yield Translation(**vars(result))
+    with _Request(routers, options, context, _memory_for(texts, options)) as request:
+        plans = request.plans(len(texts), read)
+        groups: dict[Route, list[int]] = {}
+        for number, its_plan in enumerate(plans):
+            groups.setdefault(its_plan.route, []).append(number)
+        running = {route: run(route, numbers) for route, numbers in groups.items()}
+        for its_plan in plans:
+            yield _result(its_plan, next(running[its_plan.route]))
 
 
 def translate_file(
     routers: Routers,
     name: str,
-    data: bytes,
-    options: TextOptions,
+    stream: IO[bytes],
+    options: FileOptions,
     context: RequestContext,
     progress: Progress | None = None,
-) -> Result[bytes]:
-    """The name's extension chooses the format: one of `formats.FORMATS`."""
-    read = partial(formats.reader_for(name), data)
-    return _translate_one(_Request(routers, options, context, progress), read)
+) -> Result[IO[bytes]]:
+    """The name's suffix chooses one of `formats.FORMATS`. The caller closes the result's files."""
+    reader = _reader_for(name, options)
+    file = File(name, stream, _spool(), context, options.encoding, options.join_lines)
+
+    def read(_: int = 0) -> Iterable[Section]:
+        if file.size:
+            return reader(file)
+        file.warn(EMPTY)
+        return ()
+
+    with ExitStack() as on_failure:
+        outputs = [on_failure.enter_context(file.output)]
+        outputs += [on_failure.enter_context(_spool()) for _ in range(options.alternatives)]
+        memory = slice_memory(_MOST_COMPRESSION * file.size)
+        with _Request(routers, options, context, memory) as request:
+            (its_plan,) = request.plans(1, read)
+            route = its_plan.route
+            file.source, file.target = (c and normalize(c) for c in (route.source, route.target))
+            stages = request.stages(route)
+            # A file is written as it is read, so each alternative takes a pass. The best is last.
+            for rank, file.output in reversed(list(enumerate(outputs))):
+                with file.resources:
+                    translator = request.translator(stages, [rank], progress)
+                    (translated,) = translator.translate([Document(read(), file.write)])
+                file.write("")  # A byte order mark stays even if nothing follows it.
+                file.output.seek(0)
+        on_failure.pop_all()
+    translated = replace(translated, warnings=file.warnings + translated.warnings)
+    return with_text(_result(its_plan, translated), outputs[0], outputs[1:])
 
 
 def translate_cues(
     routers: Routers, texts: Sequence[str], options: TextOptions, context: RequestContext
 ) -> Result[list[str]]:
     """One text for each subtitle cue's. A sentence that spans cues is translated whole."""
-    return _translate_one(_Request(routers, options, context), partial(subtitles.read_cues, texts))
+    written: list[str] = []
+    with _Request(routers, options, context) as request:
+        (its_plan,) = request.plans(1, lambda _: read_cues(texts, written, context))
+        translator = request.translator(request.stages(its_plan.route))
+        (translated,) = translator.translate([Document(read_cues(texts, written, context))])
+    return with_text(_result(its_plan, translated), written, [])
+
+
+def with_text(result: Result[Any], text: Written, alternatives: list[Written]) -> Result[Written]:
+    fields: dict[str, Any] = vars(result) | {"text": text, "alternatives": alternatives}
+    return Result(**fields)
 
 
 def detect(routers: Routers, text: str) -> list[Guess]:
@@ -131,21 +202,26 @@ def source_of(
     return options.source if found.warnings or found.confidence == 0 else found.route.source
 
 
-def _translate_one(request: "_Request", read: Callable[[], Document[Written]]) -> Result[Written]:
-    """Reads the document only when it must: to detect its language, or after admission."""
-    document = cache(read)
-    with request:
-        (result,) = request.results(
-            1,
-            lambda _: document(),
-            lambda _, route, __: request.translate(request.stages(route), [document()]),
-        )
-    return result
+def _reader_for(name: str, options: TextOptions) -> formats.Reader:
+    reader = formats.reader_for(name)
+    if options.format == "text":
+        return reader
+    if reader not in (plain.read_file, html.read_file):
+        raise InvalidRequest("format: only a text file can be read as HTML.", param="format")
+    return html.read_file
 
 
-def _as_given(
-    stage: Stage, passthrough: Passthrough, texts: list[str]
-) -> Iterator[Translated[str]]:
+def _spool() -> IO[bytes]:
+    return SpooledTemporaryFile(_SPOOL_BYTES)
+
+
+def _memory_for(texts: Sequence[str], options: TextOptions) -> int:
+    characters = sum(map(len, texts))
+    one_rank = _MEMORY_PER_CHARACTER * characters + _MEMORY_PER_TEXT * len(texts)
+    return slice_memory(characters) + one_rank * (1 + options.alternatives)
+
+
+def _as_given(stage: Stage, passthrough: Passthrough, texts: list[str]) -> Iterator[Translated]:
     inputs = ({"src": text} for text in texts)
     for best, *others in passthrough.translate(stage.session, inputs, stage.decoding):
         yield Translated(best.text, best.score, [CUT_OFF] * best.cut_off, [o.text for o in others])
@@ -159,11 +235,11 @@ class _Request(ExitStack):
         routers: Routers,
         options: TextOptions,
         context: RequestContext,
-        progress: Progress | None = None,
+        memory: int = 0,
     ) -> None:
         super().__init__()
         self._routers = routers
-        self._options, self._context, self._progress = options, context, progress
+        self._options, self._context, self._memory = options, context, memory
         if problem := glossary_problem(options.glossary):
             raise InvalidRequest(f"glossary: {problem}", param="glossary")
         self._sessions: dict[str, Session[TextModel]] = {}
@@ -172,29 +248,30 @@ class _Request(ExitStack):
     def _glossary(self) -> Glossary | None:
         return Glossary(self._options.glossary) if self._options.glossary else None
 
-    def results(
-        self,
-        count: int,
-        read: Callable[[int], Document[Written]],
-        run: Callable[["_Request", Route, list[int]], Iterator[Translated[Written]]],
-    ) -> Iterator[Result[Written]]:
-        """`run` translates the documents with these numbers, which have the same route."""
+    def plans(self, count: int, read: Callable[[int], Iterable[Section]]) -> list[Plan]:
+        """Refuses unknown models and languages before it reserves memory or reads anything."""
         options = self._options
+
+        def read_reserved(number: int) -> Iterable[Section]:
+            self._reserve()
+            return read(number)
+
         plans = plan(
             self._routers,
             options.model,
             options.source,
             options.target,
             count,
-            read,
+            read_reserved,
             self._context,
         )
-        groups: dict[Route, list[int]] = {}
-        for number, its_plan in enumerate(plans):
-            groups.setdefault(its_plan.route, []).append(number)
-        running = {route: run(self, route, numbers) for route, numbers in groups.items()}
-        for its_plan in plans:
-            yield _result(its_plan, next(running[its_plan.route]))
+        self._reserve()
+        return plans
+
+    def _reserve(self) -> None:
+        if self._memory:
+            self._context.reserve(self._memory)
+            self._memory = 0
 
     def stages(self, route: Route) -> list[Stage]:
         stages = []
@@ -208,20 +285,22 @@ class _Request(ExitStack):
             )
         return stages
 
-    def translate(
-        self, stages: list[Stage], documents: Iterable[Document[Written]]
-    ) -> Iterator[Translated[Written]]:
-        if not stages:
-            return (Translated(d.write([p.parts for p in d.passages])) for d in documents)
-        if self._options.join_lines:
-            documents = map(plain.with_joined_lines, documents)
-        glossaries = [glossary for glossary in (self._glossary, stages[-1].glossary) if glossary]
-        return DocumentTranslator(stages, glossaries, self._progress).translate(documents)
+    def translator(
+        self, stages: list[Stage], ranks: Sequence[int] = (0,), progress: Progress | None = None
+    ) -> DocumentTranslator:
+        glossaries = (self._glossary, stages[-1].glossary) if stages else ()
+        return DocumentTranslator(
+            stages,
+            self._context,
+            [glossary for glossary in glossaries if glossary],
+            ranks,
+            progress,
+        )
 
 
-def _result(its_plan: Plan, translated: Translated[Written]) -> Result[Written]:
+def _result(its_plan: Plan, translated: Translated) -> Translation:
     route = its_plan.route
-    return Result(
+    return Translation(
         translated.content,
         "+".join(step.hosted.name for step in route.steps),
         route.source,

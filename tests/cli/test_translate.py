@@ -78,3 +78,44 @@ def test_a_file_that_appears_during_the_work_is_not_replaced(invoke, tmp_path):
     output = tmp_path / "out.txt"
     assert "--force" in invoke("-o", output, input="one", engine=translate_slowly).stderr
     assert output.read_text() == "theirs"
+
+
+@pytest.mark.parametrize("name", ["a.xml", "a.TOML", "a.csv", "a.py", "a.pdf"])
+def test_a_structured_file_is_refused_unless_it_is_called_text(invoke, tmp_path, name):
+    (file := tmp_path / name).write_text("one")
+    refusal = str(invoke(file, "-o", tmp_path / "out").exception)
+    assert ".docx" in refusal and "--format txt" in refusal
+    assert not (tmp_path / "out").exists()
+    assert invoke(file, "--format", "txt").stdout == "ONE"
+
+
+@pytest.mark.parametrize("name", ["corpus.en", "corpus.pl", "corpus.cs", "test.src", "README"])
+def test_a_language_code_or_an_unknown_suffix_is_plain_text(invoke, tmp_path, name):
+    (file := tmp_path / name).write_text("one")
+    assert invoke(file).stdout == "ONE"
+    file.write_text("<?xml version='1.0'?><a>one</a>")
+    assert "--format txt" in str(invoke(file).exception)
+
+
+@pytest.mark.parametrize("block", [3, 2**15])
+def test_a_files_encoding_is_detected_and_a_pipes_is_given(invoke, tmp_path, monkeypatch, block):
+    monkeypatch.setattr(translate, "_BLOCK_BYTES", block)
+    text = "The café doesn’t open.\r\nIt is late.\r\n"
+    (file := tmp_path / "a.txt").write_bytes(text.encode("utf-16"))
+    assert invoke(file).stdout_bytes == text.upper().encode("utf-16")
+    file.write_bytes(text.encode("cp1252"))
+    result = invoke(file)
+    assert (result.stdout_bytes, "windows-1252" in result.stderr) == (text.upper().encode(), True)
+    assert "not UTF-8" in str(invoke(input=b"\xe4\xe0").exception)
+    assert invoke("--encoding", "cp1251", input=b"\xe4\xe0").stdout == "ДА"
+
+
+def test_an_empty_file_succeeds_with_a_warning(invoke, tmp_path):
+    (file := tmp_path / "a.txt").touch()
+    result = invoke(file, "-o", output := tmp_path / "out.txt")
+    assert (result.exit_code, output.read_bytes(), "empty" in result.stderr) == (0, b"", True)
+    assert "No model" in str(invoke(file, "-t", "fi").exception)
+
+
+def test_a_term_with_two_translations_is_refused(invoke):
+    assert "two translations" in invoke("--term", "a=b", "--term", "a=c", input="a").stderr

@@ -39,7 +39,7 @@ def test_a_code_page_is_read_and_named(text, encoding):
 def test_a_given_encoding_is_obeyed():
     assert decode("é".encode(), "Latin-1").text == "Ã©"
     assert decode("\ufeffé".encode("utf-16-be"), "UTF-16").text == "é"
-    with pytest.raises(InvalidRequest, match="not UTF-8 in line 2"):
+    with pytest.raises(InvalidRequest, match="Line 2 of the file is not UTF-8"):
         decode(b"one\ncaf\xe9", "utf8")
 
 

@@ -1,13 +1,17 @@
 """Fake models with known habits, and short ways to call the pipeline."""
 
+import random
 from io import BytesIO
+from pathlib import Path
 from zipfile import ZIP_DEFLATED, ZipFile
 
 from ct2serve.batching.context import RequestContext
 from ct2serve.text import pipeline
-from ct2serve.text.pipeline import TextOptions
+from ct2serve.text.pipeline import FileOptions, TextOptions
 from ct2serve.text.routing.router import Routers
 from tests.fakes import shout
+
+FILES = Path(__file__).parents[1] / "fixtures" / "files"
 
 
 class Recorder:
@@ -32,8 +36,19 @@ def phrasebook(translations):
     return translate
 
 
-def translate_file(service, name, data, **fields):
-    return service.translate_document(name, BytesIO(data), TextOptions(**fields))
+def careless(tokens, batch):
+    """Drops, repeats and reorders tokens, in the same way for the same input."""
+    chance = random.Random(f"{tokens}{batch.key.beam_size}")
+    tokens = [t.upper() for t in tokens for _ in range(chance.choice([0, 1, 1, 1, 1, 1, 2]))]
+    if chance.random() < 0.5:
+        chance.shuffle(tokens)
+    return tokens
+
+
+def translate_file(service, name, data, context=None, **fields):
+    result = service.translate_document(name, BytesIO(data), FileOptions(**fields), context)
+    with result.text as translated:
+        return pipeline.with_text(result, translated.read(), [])
 
 
 def translate_cues(service, texts, **fields):
@@ -60,6 +75,10 @@ def zipped(entries):
         for name, content in entries.items():
             archive.writestr(name, content)
     return data.getvalue()
+
+
+def word_file(body):
+    return zipped({"word/document.xml": word_xml(body)})
 
 
 def unzipped(data):

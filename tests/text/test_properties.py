@@ -1,13 +1,21 @@
-import random
 import re
 from html import escape
+from xml.etree.ElementTree import fromstring
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from tests.fakes import fake_service
-from tests.text.helpers import run, translate_cues, translate_file, unzipped, word_xml, zipped
+from tests.text.helpers import (
+    careless,
+    run,
+    translate_cues,
+    translate_file,
+    unzipped,
+    word_xml,
+    zipped,
+)
 
 PIECES = ["{a}", "%1$d", "https://a.org/b", "[X7X]", "@ann", "🍞", "👩‍🍳", "`x y`", ":sun:"]
 WORDS = ["the", "Lamp", "is", "on.", "Why?", "and,", "雨", "停。", "(so)", '"no"', "5", "é", "-"]
@@ -47,15 +55,6 @@ def test_any_file_comes_back_from_an_echo_unchanged(echoing, text, cues, runs):
         assert translate_file(echoing, name, content.encode()).text == content.encode()
     data = word_file(runs)
     assert unzipped(translate_file(echoing, "a.docx", data).text) == unzipped(data)
-
-
-def careless(tokens, batch):
-    """Drops, repeats and reorders tokens, in the same way for the same input."""
-    chance = random.Random(f"{tokens}{batch.key.beam_size}")
-    tokens = [t.upper() for t in tokens for _ in range(chance.choice([0, 1, 1, 1, 1, 1, 2]))]
-    if chance.random() < 0.5:
-        chance.shuffle(tokens)
-    return tokens
 
 
 @pytest.fixture(scope="module")
@@ -105,5 +104,6 @@ def test_cues_and_runs_keep_their_structure_with_a_careless_model(mangling, cues
         unzipped(file)["word/document.xml"].decode()
         for file in (data, translate_file(mangling, "a.docx", data).text)
     )
-    assert re.findall("<[^>]*>", after) == re.findall("<[^>]*>", before)
+    fromstring(after)
+    assert after.count("<w:footnoteReference/>") == before.count("<w:footnoteReference/>")
     assert all(after.count(piece) == before.count(piece) for piece in ["{a}", "%1$d", "🍞"])

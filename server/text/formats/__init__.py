@@ -1,30 +1,64 @@
-"""File formats. Each is a function that finds a file's passages and can write it again."""
+"""The types of file. Each format is a function that yields the sections of a `File`."""
 
 import pkgutil
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from pathlib import PurePath
 
 from ct2serve.errors import InvalidRequest
-from ct2serve.text.markup.passages import Document
+from ct2serve.text.formats.base.file import File
+from ct2serve.text.markup.passages import Section
 
-Reader = Callable[[bytes], Document[bytes]]
+Reader = Callable[[File], Iterable[Section]]
 
 FORMATS = {
     ".txt": "plain:read_file",
     ".html": "html:read_file",
     ".htm": "html:read_file",
-    ".srt": "subtitles:read_file",
-    ".vtt": "subtitles:read_vtt",
-    ".docx": "docx:read_file",
+    ".srt": "subtitles.files:read_srt",
+    ".vtt": "subtitles.files:read_vtt",
+    ".docx": "office.docx:read_file",
 }
+
+# Types that translating them as plain text would ruin. A line in FORMATS overrides this.
+# Suffixes that are also two-letter language codes (cs, pl, ts) are left out: corpora use them.
+_STRUCTURED = """
+    arb cfg conf csv ftl ini ipynb json json5 jsonl lock ndjson plist po pot properties resw resx
+    strings stringsdict tbx tmx toml tsv xcstrings xlf xliff xml yaml yml
+    ass dfxp sbv smi ssa sub ttml
+    adoc bib dita eml ics mdx mht rst rtf svg tex vcf xhtml
+    asp aspx bash bat c cc cjs clj cmake cmd cpp css cxx dart erb ex exs go gradle groovy h hpp java
+    js jsp jsx kt kts less lua m mjs mm php pm proto ps1 py pyi r rb rs sass scala scss sh sql
+    svelte swift tsx vb vue xaml xsd xsl zsh
+    doc docm dotx epub mobi odg odp ods odt pages pdf ppt pptx xls xlsm xlsx
+    7z bin bz2 db dll exe gz jar mo parquet pyc rar sqlite tar tgz xz zip zst
+    avi bmp flac gif ico jpeg jpg m4a mkv mov mp3 mp4 ogg opus png tif tiff wav webm webp
+"""
+_REFUSED = frozenset(f".{suffix}" for suffix in _STRUCTURED.split())
+# The same, for a file whose suffix tells nothing.
+_SIGNATURES = (b"<?xml", b"#!/", b"%PDF-", b"PK\x03\x04", b"{\\rtf")
 
 
 def reader_for(name: str) -> Reader:
-    extension = PurePath(name).suffix.lower()
-    if extension not in FORMATS:
-        raise InvalidRequest(
-            f"Cannot translate '{extension[:20]}' files; the types are {', '.join(FORMATS)}.",
-            param="file",
-        )
-    reader: Reader = pkgutil.resolve_name(f"{__name__}.{FORMATS[extension]}")
+    suffix = PurePath(name).suffix.lower()
+    if suffix not in FORMATS:
+        raise _unsupported(f"'{suffix[:20]}' files")
+    reader: Reader = pkgutil.resolve_name(f"{__name__}.{FORMATS[suffix]}")
     return reader
+
+
+def type_of(name: str, start: bytes = b"") -> str:
+    """A key of FORMATS, for a file on disk that begins with `start`. Most names mean plain text."""
+    suffix = PurePath(name).suffix.lower()
+    if suffix in FORMATS:
+        return suffix
+    if suffix in _REFUSED:
+        raise _unsupported(f"'{suffix}' files")
+    if start.removeprefix(b"\xef\xbb\xbf").startswith(_SIGNATURES):
+        raise _unsupported("a file that is not plain text")
+    return ".txt"
+
+
+def _unsupported(what: str) -> InvalidRequest:
+    return InvalidRequest(
+        f"Cannot translate {what}; the types are {', '.join(FORMATS)}.", param="file"
+    )

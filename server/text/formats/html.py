@@ -5,22 +5,23 @@ from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 from html import unescape
-from itertools import groupby
+from itertools import groupby, islice
 
+from ct2serve.batching.context import RequestContext
 from ct2serve.errors import TooLarge
-from ct2serve.text.formats.plain import decoded
-from ct2serve.text.markup.passages import (
-    LINE_BREAKS,
-    Document,
-    Mark,
-    Part,
-    Passage,
-    Role,
-    joined,
-)
+from ct2serve.text.formats import plain
+from ct2serve.text.formats.base.file import File, checked
+from ct2serve.text.formats.base.scripts import Script, is_prose, with_scripts_attached
+from ct2serve.text.formats.base.spans import section, verbatim
+from ct2serve.text.markup.passages import Mark, Part, Passage, Role, Section, joined
 from ct2serve.text.markup.writing import has_letters
 
 MAX_DEPTH = 256
+MAX_TAG_ATTRIBUTES = 1000
+
+# What has been read is handed on at the end of a block once it weighs this much, and in the
+# middle of one at ten times as much. Text weighs its length, and each tag 10.
+_SECTION_WEIGHT = 20_000
 
 
 def _names(names: str) -> frozenset[str]:
@@ -48,38 +49,42 @@ _ENDED_BY = {
 
 # html.parser does not give back what it read. What is never closed runs to the end, as in a
 # browser, which also keeps the search linear.
-_ATTRIBUTES = r"""(?:[^>=]++|=\s*+(?:"[^"]*+"?|'[^']*+'?)?)*+"""
 _MARKUP = re.compile(
-    rf"""(?P<aside><!--(?:-?>|.*?(?:--!?>|\Z))|<!\[CDATA\[.*?(?:]]>|\Z)|<[!?][^>]*+>?
-        |<(?P<raw>script|style|textarea)(?=[\s/>]){_ATTRIBUTES}.*?(?:</(?P=raw)\s*+>|\Z))
-    |<(?P<end>/)?(?P<name>[a-z][^\s/>]*+)(?P<attributes>{_ATTRIBUTES})(?P<closed>>)?""",
-    re.DOTALL | re.IGNORECASE | re.VERBOSE,
+    rf"""<!--(?!-?>)|<!\[CDATA\[|<[!?][^>]*+>?
+    |<(?P<end>/)?(?P<name>[a-z][^\s/>]*+)
+    (?P<attributes>(?:[^>=]++|=\s*+(?:"[^"]*+"?|'[^']*+'?)?){{0,{2 * MAX_TAG_ATTRIBUTES}}}+)
+    (?P<closed>>)?""",
+    re.IGNORECASE | re.VERBOSE,
 )
+# The ends of what holds no markup.
+_RAW_ENDS = {
+    "<!--": re.compile("--!?>"),
+    "<![cdata[": re.compile("]]>"),
+    **{name: re.compile(rf"</(?i:{name})\s*+>") for name in ("script", "style", "textarea")},
+}
+_TEXT_PIECE = re.compile(
+    r".{1,10000}(?:\Z|(?<=[.!?]\s))|.{1,10000}(?:\s|(?=&))|.{1,10000}", re.DOTALL
+)
+_NEXT_IS_BREAK = re.compile(r"\s*+<br\b", re.IGNORECASE)
 _ATTRIBUTE = re.compile(r"""([^\s=/]++)(?:\s*+=\s*+(?:"([^"]*+)"|'([^']*+)'|(\S*+)))?""")
 _ENTITY = re.compile(r"(&(?:[a-zA-Z][a-zA-Z0-9]{1,31}+|#\d{1,8}+|#[xX][0-9a-fA-F]{1,8}+);?)")
 _LETTER = re.compile(r"[^\W\d_]")
 _OTHER_CHARSET = re.compile(r"""<meta[^<>]{0,200}charset\s*+=[\s"']*+(?!utf-?8)""", re.IGNORECASE)
 
 
-def read_file(data: bytes) -> Document[bytes]:
-    page = decoded(data)
-    # A page that declares another encoding is read right if all that is new is an entity.
-    return read_text(page).encoded(
-        "ascii" if page.isascii() and _OTHER_CHARSET.search(page) else "utf-8"
-    )
+def read_file(file: File) -> Iterator[Section]:
+    """A page keeps an encoding that is not Unicode, as it may name it. Entities fill the gaps."""
+    decoded = file.decoded()
+    if not decoded.is_unicode:
+        file.output_encoding = decoded.encoding
+    elif file.output_encoding == "utf-8" and not decoded.bom and decoded.text.isascii():
+        file.output_encoding = "ascii" if _OTHER_CHARSET.search(decoded.text[: 2**16]) else "utf-8"
+    return read_text(decoded.text, file.context, file.join_lines)
 
 
-def read_text(page: str) -> Document[str]:
-    blocks = list(_blocks(_Reader().read(page)))
-
-    def write(translations: list[list[Part]]) -> str:
-        remaining = iter(translations)
-        return "".join(
-            block.written(next(remaining)) if isinstance(block, _Block) else block
-            for block in blocks
-        )
-
-    return Document([block.passage for block in blocks if isinstance(block, _Block)], write)
+def read_text(page: str, context: RequestContext, join_lines: bool = False) -> Iterator[Section]:
+    for tokens in _Reader(join_lines).read(page, context):
+        yield from _sections(tokens, join_lines)
 
 
 @dataclass(slots=True)
@@ -91,45 +96,60 @@ class _Token:
     role: Role | None = None
     name: str = ""
     preformatted: bool = False
+    script: Script | None = None
 
 
 @dataclass(slots=True)
 class _Element:
     name: str
     translated: bool
-    first_token: int
-    letters_before: int
+    # None once its start tag has been handed on.
+    first_token: int | None
+    texts_before: int
 
 
 class _Reader:
-    def __init__(self) -> None:
+    def __init__(self, join_lines: bool) -> None:
+        self._join_lines = join_lines
         self._tokens: list[_Token] = []
-        self._open = [_Element("", True, 0, 0)]
+        self._weight = 0
+        self._open = [_Element("", True, None, 0)]
         self._open_names: Counter[str] = Counter()
-        self._letters = 0
+        # How many texts with letters have been read.
+        self._texts = 0
 
-    def read(self, page: str) -> list[_Token]:
-        position = 0
-        for match in _MARKUP.finditer(page):
-            if not match["aside"] and not match["closed"]:
-                break  # "a <b" is more likely careless text than a tag.
-            self._text(page[position : match.start()])
-            position = match.end()
-            if match["aside"]:
-                self._tokens.append(_Token(match[0], role=Role.POINT))
+    def read(self, page: str, context: RequestContext) -> Iterator[list[_Token]]:
+        for match, start, end in checked(_scan(page), context):
+            if not match:
+                self._text(page[start:end])
+            elif not match["name"] or (not match["end"] and match["name"].lower() in _RAW_ENDS):
+                self._tokens.append(_Token(page[start:end], role=Role.POINT))
             elif match["end"]:
                 self._end(match["name"].lower(), match[0])
             else:
                 self._start(match["name"].lower(), match["attributes"], match[0])
-        self._text(page[position:])
-        return self._tokens
+                if self._join_lines and self._tokens[-1].name == "br":
+                    self._join_line(_NEXT_IS_BREAK.match(page, end) is not None)
+            self._weight += 10 if match else end - start
+            last = self._tokens[-1]
+            ends_block = not (last.is_text or last.role) and self._open[-1].translated
+            if self._weight > _SECTION_WEIGHT * (1 if ends_block else 10):
+                context.check()
+                yield self._tokens
+                self._tokens, self._weight = [], 0
+                for element in self._open:
+                    element.first_token = None
+        yield self._tokens
+
+    def _join_line(self, another_follows: bool) -> None:
+        """The last of several `<br>` may be a space too: the others have ended the sentence."""
+        if not another_follows:
+            self._tokens[-1].role = Role.SPACE
 
     def _text(self, source: str) -> None:
-        if not source:
-            return
         if self._open[-1].translated:
             self._tokens.append(_Token(source, True, preformatted=self._open_names["pre"] > 0))
-            self._letters += len(_LETTER.findall(_ENTITY.sub("", source)))
+            self._texts += bool(_LETTER.search(_ENTITY.sub("", source)))
         else:
             self._tokens.append(_Token(source, role=Role.WORD))
 
@@ -138,12 +158,13 @@ class _Reader:
             self._pop()
         inline = name in _INLINE or "-" in name
         if name in _VOID or attributes.endswith(("'/", '"/', " /")) or attributes == "/":
-            self._tokens.append(_Token(source, role=_INLINE_VOID.get(name, _point_if(inline))))
+            role = _INLINE_VOID.get(name, _point_if(inline))
+            self._tokens.append(_Token(source, role=role, name=name * (name == "br")))
             return
         if len(self._open) > MAX_DEPTH:
             raise TooLarge(f"The HTML nests more than {MAX_DEPTH} elements deep.")
         translated = _is_translated(name, attributes, self._open[-1].translated)
-        self._open.append(_Element(name, translated, len(self._tokens), self._letters))
+        self._open.append(_Element(name, translated, len(self._tokens), self._texts))
         self._open_names[name] += 1
         # An inline start tag becomes OPEN when its end tag is found.
         self._tokens.append(_Token(source, role=_point_if(inline), name=name))
@@ -155,16 +176,18 @@ class _Reader:
             return
         while (element := self._pop()).name != name:
             pass
-        if token.role is None:
+        if token.role is None or (first := element.first_token) is None:
             return
-        self._tokens[element.first_token].role, token.role = Role.OPEN, Role.CLOSE
-        letters = self._letters - element.letters_before
-        # An index, a footnote's sign or an ordinal's ending is no word.
-        whole = letters <= 2 if name in ("sub", "sup") else not (element.translated or letters)
+        self._tokens[first].role, token.role = Role.OPEN, Role.CLOSE
+        script: Script | None = "sub" if name == "sub" else "sup" if name == "sup" else None
+        if script:
+            whole = not is_prose("".join(t.source for t in self._tokens[first:] if t.is_text))
+        else:
+            whole = not element.translated and self._texts == element.texts_before
         if whole and self._open[-1].translated:
-            source = "".join(token.source for token in self._tokens[element.first_token :])
-            role = Role.POINT if name in ("sup", "rp", "rt") else Role.WORD
-            self._tokens[element.first_token :] = [_Token(source, role=role)]
+            source = "".join(token.source for token in self._tokens[first:])
+            role = Role.POINT if script or name in ("rp", "rt") else Role.WORD
+            self._tokens[first:] = [_Token(source, role=role, script=script)]
 
     def _pop(self) -> _Element:
         element = self._open.pop()
@@ -172,13 +195,36 @@ class _Reader:
         return element
 
 
+def _scan(page: str) -> Iterator[tuple[re.Match[str] | None, int, int]]:
+    """Each stretch of the page, with its match if it is markup. Long text comes in pieces."""
+    position = 0
+    while position < len(page):
+        match = _MARKUP.search(page, position)
+        if match and match["name"] and not match["closed"]:
+            if match.end() < len(page):
+                raise TooLarge(f"An HTML tag may have {MAX_TAG_ATTRIBUTES} attributes.")
+            match = None  # "a <b" is more likely careless text than a tag.
+        for text in _TEXT_PIECE.finditer(page, position, match.start() if match else len(page)):
+            yield None, *text.span()
+        if not match:
+            return
+        position = match.end()
+        kind = (match["name"] or match[0]).lower()
+        if kind in _RAW_ENDS and not match["end"]:
+            end = _RAW_ENDS[kind].search(page, position)
+            position = end.end() if end else len(page)
+        yield match, match.start(), position
+
+
 def _point_if(inline: bool) -> Role | None:
     return Role.POINT if inline else None
 
 
 def _is_translated(name: str, source: str, inherited: bool) -> bool:
+    found = _ATTRIBUTE.finditer(source) if "translate" in source.lower() else ()
     attributes = {
-        key.lower(): "".join(value).strip().lower() for key, *value in _ATTRIBUTE.findall(source)
+        match[1].lower(): "".join(match.groups("")[1:]).strip().lower()
+        for match in islice(found, MAX_TAG_ATTRIBUTES)
     }
     if attributes.get("translate") in ("yes", "no", ""):
         return attributes["translate"] != "no"
@@ -187,22 +233,30 @@ def _is_translated(name: str, source: str, inherited: bool) -> bool:
 
 
 class _Block:
-    def __init__(self, tokens: list[_Token]) -> None:
-        self._source = "".join(token.source for token in tokens)
+    def __init__(self, tokens: list[_Token], join_lines: bool) -> None:
         # Each character is written as the source spells it.
         self._spellings = {ord("&"): "&amp;", ord("<"): "&lt;"}
+        self._scripts: dict[Mark, Script] = {}
         parts = [part for token in tokens for part in self._parts(token)]
+        if self._scripts:
+            parts = with_scripts_attached(
+                parts, self._scripts, lambda word: Mark(Role.WORD, self._written([word]))
+            )
         preformatted = any(token.preformatted for token in tokens)
-        self.passage = Passage(parts, LINE_BREAKS if preformatted else None)
+        self._passage = Passage(parts, plain.breaks(join_lines) if preformatted else None)
+        self._source = "".join(token.source for token in tokens)
 
-    def written(self, parts: list[Part]) -> str:
-        if parts is self.passage.parts:
-            return self._source
-        return joined(parts, lambda text: text.translate(self._spellings))
+    def section(self) -> Section:
+        return section(self._source, [self._passage], self._written)
+
+    def _written(self, translations: list[list[Part]]) -> str:
+        return joined(translations[0], lambda text: text.translate(self._spellings))
 
     def _parts(self, token: _Token) -> Iterator[Part]:
         if token.role:
-            yield Mark(token.role, token.source)
+            yield (mark := Mark(token.role, token.source))
+            if token.script:
+                self._scripts[mark] = token.script
             return
         for index, source in enumerate(_ENTITY.split(token.source)):
             text = unescape(source) if index % 2 else source
@@ -216,13 +270,14 @@ class _Block:
                 yield text
 
 
-def _blocks(tokens: list[_Token]) -> Iterator[_Block | str]:
+def _sections(tokens: list[_Token], join_lines: bool) -> Iterator[Section]:
     for inline, group in groupby(tokens, lambda token: token.is_text or token.role is not None):
         run = list(group)
         if inline and any(token.is_text and token.source.strip() for token in run):
-            yield from (_Block(own) for part in _links_apart(run) for own in _labels_apart(part))
+            for own in (own for part in _links_apart(run) for own in _labels_apart(part)):
+                yield _Block(own, join_lines).section()
         else:
-            yield "".join(token.source for token in run)
+            yield verbatim("".join(token.source for token in run))
 
 
 def _labels_apart(tokens: list[_Token]) -> Iterator[list[_Token]]:

@@ -1,12 +1,9 @@
 """Text with marks in it: what a format hands over to be translated, and what it gets back."""
 
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from enum import Enum, auto
-from typing import Generic, TypeVar
-
-Written = TypeVar("Written")
 
 
 class Role(Enum):
@@ -45,15 +42,17 @@ class Passage:
 
 
 @dataclass(slots=True)
-class Document(Generic[Written]):
-    passages: list[Passage]
-    # Takes the translated parts of each passage: its own list, if it needs no change.
-    write: Callable[[list[list[Part]]], Written]
+class Section:
+    """A stretch of a document that is written as one: a paragraph, an entry, a few cues.
 
-    def encoded(self: "Document[str]", encoding: str = "utf-8") -> "Document[bytes]":
-        return Document(
-            self.passages, lambda parts: self.write(parts).encode(encoding, "xmlcharrefreplace")
-        )
+    A format yields its sections one by one, and they are written in that order.
+    """
+
+    passages: Sequence[Passage]
+    # Takes the translated parts of each passage: its own list, if it needs no change.
+    write: Callable[[list[list[Part]]], str]
+    # Its length in the source, which bounds how many sections wait in memory.
+    size: int = 0
 
 
 def joined(parts: Iterable[Part], escape: Callable[[str], str] = str) -> str:

@@ -1,13 +1,12 @@
 """The route of each of a request's texts, with its language detected if need be."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from typing import Any
 
 from ct2serve.batching.context import RequestContext
 from ct2serve.errors import InvalidRequest
 from ct2serve.languages import closest, english_name, language_of, normalize, script_of
-from ct2serve.text.markup.passages import Document, Passage
+from ct2serve.text.markup.passages import Passage, Section
 from ct2serve.text.markup.protection import protect
 from ct2serve.text.markup.writing import has_letters
 from ct2serve.text.routing import detection
@@ -33,7 +32,7 @@ def plan(
     source: str | None,
     target: str | None,
     count: int,
-    read: Callable[[int], Document[Any]],
+    read: Callable[[int], Iterable[Section]],
     context: RequestContext,
 ) -> list[Plan]:
     router = routers.get(model)
@@ -57,10 +56,10 @@ def plan(
     return [_with_script_warning(each, target) for each in plans]
 
 
-def sample(document: Document[Any]) -> str:
-    """The first words of a document, without markup, links and placeholders."""
+def sample(sections: Iterable[Section]) -> str:
+    """The first words of a document, without markup, links and placeholders. Reads no further."""
     words = ""
-    for passage in document.passages:
+    for passage in (passage for section in sections for passage in section.passages):
         text = "".join(part if isinstance(part, str) else " " for part in passage.parts)
         parts = protect(Passage([text.lstrip()[: 4 * detection.SAMPLE_LENGTH]]))
         words += " ".join(["", *" ".join(p for p in parts if isinstance(p, str)).split()])

@@ -1,34 +1,43 @@
 """A stored file's link is fetched from whichever replica is free, so all use one store."""
 
-from typing import Any
+from io import BytesIO
+from typing import IO, Any
 
-from ct2serve.api.protocols.libretranslate.downloads import Download, Downloads
+from ct2serve.api.protocols.libretranslate.downloads import Downloads
 from ct2serve.errors import Ct2serveError
 
 
 class Store:
-    """A deployment of its own."""
+    """A deployment of its own. Files travel to and from it as bytes."""
 
     def __init__(self) -> None:
         self._downloads = Downloads()
 
     def __call__(self, method: str, *arguments: object) -> object:
         try:
-            return getattr(self._downloads, method)(*arguments)
+            return getattr(self, f"_{method}")(*arguments)
         except Ct2serveError as error:
             return error  # Ray would log a raised one as a fault.
+
+    def _add(self, name: str, content: bytes) -> str:
+        return self._downloads.add(name, BytesIO(content))
+
+    def _read(self, key: str) -> tuple[str, bytes]:
+        name, file = self._downloads.open(key)
+        with file:
+            return name, file.read()
 
 
 class SharedDownloads(Downloads):
     def __init__(self, store: Any) -> None:
         self._store = store
 
-    def add(self, name: str, content: bytes) -> str:
-        return str(self._call("add", name, content))
+    def add(self, name: str, content: IO[bytes]) -> str:
+        return str(self._call("add", name, content.read()))
 
-    def get(self, key: str) -> Download:
-        found: Download = self._call("get", key)
-        return found
+    def open(self, key: str) -> tuple[str, IO[bytes]]:
+        name, content = self._call("read", key)
+        return name, BytesIO(content)
 
     def _call(self, *arguments: object) -> Any:
         result = self._store.remote(*arguments).result()

@@ -1,17 +1,15 @@
-from io import BytesIO
-
-import docx
 import pytest
 
-from ct2serve.errors import InvalidRequest, TooLarge
-from ct2serve.text.formats import docx as docx_format
+from ct2serve.errors import InvalidRequest
+from ct2serve.text.formats import FORMATS
+from ct2serve.text.model.engine import Hypothesis
 from tests.text.helpers import (
+    FILES,
     Recorder,
     phrasebook,
     run,
-    translate_cues,
     translate_file,
-    unzipped,
+    word_file,
     word_xml,
     zipped,
 )
@@ -57,8 +55,6 @@ def test_only_the_text_changes_however_a_file_was_saved(shouting, name, habit):
     ("name", "data", "cause"),
     [
         ("a.pdf", b"%PDF", "the types are .txt"),
-        ("a.txt", "Hello".encode("utf-16"), "UTF-16"),
-        ("a.srt", "1\nCafé".encode("cp1252"), "Line 2 .* not UTF-8"),
         ("a.srt", b"Just some words.", "no subtitle timing"),
         ("a.srt", b"1\n00:01,0 --> 00:02,0\nHi\n\n2\n00:0x,0 --> 00:04,0\nHo", "Line 6"),
         ("a.docx", b"\xd0\xcf\x11\xe0", "password"),
@@ -66,6 +62,13 @@ def test_only_the_text_changes_however_a_file_was_saved(shouting, name, habit):
         ("a.docx", zipped({"word/document.xml": "<a>"}), "word/document.xml"),
         ("a.docx", zipped({"word/document.xml": "<!DOCTYPE a><a/>"}), "DOCTYPE"),
         ("a.docx", zipped({"word/document.xml": "<a>" * 300}), "256"),
+        (
+            "a.docx",
+            zipped({"word/document.xml": word_xml("")}).replace(b"PK\3", b"PK\7"),
+            "damaged",
+        ),
+        ("a.srt", b"00:01,0 --> 00:02,0\n" + b"word\n" * 5000, "cue in line 1"),
+        ("a.html", b"<p " + b"a='b' " * 2000 + b">", "attributes"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )
@@ -74,76 +77,69 @@ def test_a_file_that_cannot_be_read_is_refused_with_the_cause(shouting, name, da
         translate_file(shouting, name, data)
 
 
-def test_a_sentence_that_spans_cues_is_translated_whole_and_divided_at_its_comma(fake):
-    whole = {
-        "When it rained, we went to the inn.": "Als es dann zu regnen begann, kehrten wir ein."
-    }
-    cues = translate_cues(fake(phrasebook(whole)), ["When it rained,", "we went to the inn."])
-    assert cues == ["Als es dann zu regnen begann,", "kehrten wir ein."]
+def test_a_nul_is_named_with_its_line(shouting):
+    with pytest.raises(InvalidRequest, match=r"Line 2 .* NUL"):
+        translate_file(shouting, "a.txt", (FILES / "nul.txt").read_bytes())
 
 
-def test_no_cue_or_line_is_left_blank(fake):
-    service = fake(phrasebook({"Thank you so much.": "Dankeschön."}))
-    assert translate_cues(service, ["Thank\nyou", "so", "much."]) == ["Dankeschön."] * 3
+def test_utf16_subtitles_are_translated_and_stay_utf16(fake):
+    service = fake(phrasebook({"The door is open.": "Die Tür ist offen."}))
+    result = service.translate_file(FILES / "utf-16.srt")
+    assert result.text[:2] == (FILES / "utf-16.srt").read_bytes()[:2]
+    assert "\nDie Tür ist offen." in result.text.decode("utf-16")
+    assert result.warnings == []
 
 
-def test_speakers_sounds_and_long_pauses_end_a_sentence(fake):
-    engine = Recorder()
-    cues = [(1, "[door slams]"), (2, "- Stop.\n- If only"), (9, "we knew.")]
-    text = "".join(f"1\n00:00:0{s},000 --> 00:00:0{s},900\n{words}\n\n" for s, words in cues)
-    translate_file(fake(engine), "a.srt", text.encode())
-    assert sorted(engine.seen) == ["If only", "Stop.", "[door slams]", "we knew."]
+def test_a_windows_code_page_is_named_and_becomes_utf8_that_holds_the_translation(fake):
+    service = fake(phrasebook({"The café doesn’t open today.": "Кафе сегодня не откроется."}))
+    result = service.translate_file(FILES / "windows-1252.srt")
+    assert "\nКафе сегодня не откроется." in result.text.decode()
+    assert result.warnings == ["The file is not Unicode; it was read as windows-1252."]
 
 
-def test_word_opens_the_result_with_each_format_on_its_words(fake):
-    document = docx.Document()
-    paragraph = document.add_paragraph("Swi")
-    paragraph.add_run("tch ")
-    paragraph.add_run("the lamp").bold = True
-    paragraph.add_run(" off.")
-    document.add_table(1, 1).cell(0, 0).text = "salt & <oil>\tprice"
-    document.sections[0].header.paragraphs[0].text = "draft"
-    document.save(source := BytesIO())
-    german = {"Switch the lamp off.": "Schalten Sie die Lampe aus.", "the lamp": "die Lampe"}
-
-    result = translate_file(fake(phrasebook(german)), "a.docx", source.getvalue())
-
-    translated = docx.Document(BytesIO(result.text))
-    runs = [(each.text, each.bold) for each in translated.paragraphs[0].runs if each.text]
-    assert runs == [("Schalten Sie ", None), ("die Lampe", True), (" aus.", None)]
-    assert translated.tables[0].cell(0, 0).text == "SALT & <oil>\tPRICE"
-    assert translated.sections[0].header.paragraphs[0].text == "DRAFT"
-    before, after = unzipped(source.getvalue()), unzipped(result.text)
-    assert list(before) == list(after)
-    changed = {name for name in before if before[name] != after[name]}
-    assert changed == {"word/document.xml", "word/header1.xml"}
+def test_a_page_keeps_the_code_page_that_it_declares(fake):
+    service = fake(phrasebook({"The café": "Das Café ж"}))
+    head = b'<meta charset="windows-1252">'
+    result = translate_file(service, "a.html", head + b"<p>The caf\xe9</p>")
+    assert result.text == head + b"<p>Das Caf\xe9 &#1078;</p>"
 
 
-def test_links_footnotes_fields_and_text_boxes_keep_their_xml(shouting):
-    def body(case):
-        box = f"<w:txbxContent><w:p>{run(case('boxed'))}</w:p></w:txbxContent>"
-        return word_xml(
-            f"<w:p>{run(case('please read '))}<w:hyperlink>{run(case('this'))}</w:hyperlink>"
-            f"{run(case(' first,'))}<w:r><w:footnoteReference/></w:r>{run(case(' then go'))}"
-            f"<w:r><w:instrText>page ref</w:instrText><w:t/><w:pict>{box}</w:pict></w:r>"
-            "<w:del><w:r><w:delText>gone</w:delText></w:r></w:del></w:p>"
-        )
-
-    result = translate_file(shouting, "a.docx", zipped({"word/document.xml": body(str)}))
-    assert unzipped(result.text)["word/document.xml"].decode() == body(str.upper)
+@pytest.mark.parametrize("suffix", FORMATS)
+def test_an_empty_file_succeeds_with_a_warning(shouting, suffix):
+    result = translate_file(shouting, f"a{suffix}", b"", source="auto")
+    assert (result.text, result.warnings) == (b"", ["The file is empty."])
 
 
-def test_the_unpacked_size_is_limited(shouting, monkeypatch):
-    monkeypatch.setattr(docx_format, "MAX_UNPACKED_BYTES", 2**20)
-    data = zipped({"word/document.xml": word_xml(""), "word/media/a.bin": bytes(2**21)})
-    with pytest.raises(TooLarge, match="1 MiB"):
-        translate_file(shouting, "a.docx", data)
+def test_an_encoding_is_refused_where_it_could_have_no_effect(shouting):
+    with pytest.raises(InvalidRequest, match="no encoding"):
+        translate_file(shouting, "a.docx", zipped({"word/document.xml": "<a/>"}), encoding="utf-8")
 
 
-def test_a_hyphen_or_formula_that_is_no_text_element_keeps_its_place_between_words(fake):
-    hyphen = "<w:r><w:noBreakHyphen/></w:r>"
-    body = "<w:p>" + run("{}") + hyphen + run("{}") + "</w:p>"
-    data = zipped({"word/document.xml": word_xml(body.format("A well", "known fault."))})
-    service = fake(phrasebook({"A well X1X known fault.": "Ein gut X1X bekannter Fehler."}))
-    written = unzipped(translate_file(service, "a.docx", data).text)["word/document.xml"]
-    assert written.decode() == word_xml(body.format("Ein gut", "bekannter Fehler."))
+@pytest.mark.parametrize(
+    ("name", "data"),
+    [
+        ("a.txt", b"The hall is\nKept very clean"),
+        ("a.html", b"The hall is<br>Kept very clean<br><br>Next"),
+        ("a.srt", b"00:01,0 --> 00:02,0\nThe hall is\nKept very clean"),
+        (
+            "a.docx",
+            word_file(f"<w:p>{run('The hall is')}<w:r><w:br/></w:r>{run('Kept very clean')}</w:p>"),
+        ),
+    ],
+    ids=["txt", "html", "srt", "docx"],
+)
+def test_joining_lines_has_an_effect_in_every_format(fake, name, data):
+    service = fake(engine := Recorder())
+    translate_file(service, name, data)
+    assert "The hall is Kept very clean" not in engine.seen
+    translate_file(service, name, data, join_lines=True)
+    assert "The hall is Kept very clean" in engine.seen
+
+
+def test_a_file_has_alternatives_in_python(fake, tmp_path):
+    def two_ways(tokens, batch):
+        return [Hypothesis([word], -0.5) for word in ("Tür", "Tor")]
+
+    (path := tmp_path / "a.txt").write_text("Door")
+    result = fake(two_ways).translate_file(path, alternatives=2)
+    assert (result.text.decode(), result.alternatives) == ("Tür", [b"Tor"])

@@ -1,7 +1,7 @@
 import pytest
 
 from ct2serve.errors import TooLarge
-from tests.text.helpers import Recorder, phrasebook, translate_file
+from tests.text.helpers import FILES, Recorder, phrasebook, translate_file
 
 GERMAN = {
     "Switch the lamp off.": "Schalten Sie die Lampe aus.",
@@ -71,7 +71,7 @@ def test_a_tag_with_no_words_left_is_kept_and_reported(fake):
         '<p>«see» <a href="/x">https://a.org/red-house</a> «or» @baker :sun:</p>',
         '«see» <a href="/t">#<span>cats</span></a> «and» <a>@<span>ann</span></a> «now»',
         '«see» <a><span class="invisible">https://</span><span>a.org/b</span><i>c</i></a> «now»',
-        "«the» 1<sup>st</sup> «is x»<sub>i</sub>, «see»<sup>[a]</sup>",
+        "«the» 1<sup>st</sup> «is» x<sub>i</sub>, «see»<sup>[a]</sup>",
         "<pre>«one»\n  «two»</pre><p>«one»<br>«two» <img src=a.png alt=cat> «three»</p>",
         "<b>«one». «two» <i>«three». «four»</i></b> «five»</u> <s>«six»",
         '<svg viewBox="0 0 1 1"><path d="m0 0"/></svg><p>«water is» H<sub>2</sub>O</p>',
@@ -114,3 +114,31 @@ def test_nesting_is_limited_but_unclosed_paragraphs_are_not_nesting(shouting):
     )
     with pytest.raises(TooLarge, match="256"):
         shouting.translate("<div>" * 300, format="html")
+
+
+def test_an_exponent_stays_on_its_number(fake):
+    german = {
+        "We counted X1X cells in the year 2019.": "Wir haben im Jahr 2019 X1X Zellen gezählt.",
+        "Weight (X1X)": "Gewicht (X1X)",
+        "Length of the road (X1X)": "Länge der Straße (X1X)",
+    }
+    result = fake(phrasebook(german)).translate_file(FILES / "exponents.html")
+    assert result.text.decode().splitlines() == [
+        "<p>Wir haben im Jahr 2019 10<sup>6</sup> Zellen gezählt.</p>",
+        "<p>Gewicht (10<sup>3</sup>kg)</p>",
+        "<p>Länge der Straße (10<sup>4</sup>km)</p>",
+    ]
+
+
+@pytest.mark.parametrize(
+    ("page", "expected"),
+    [
+        ("at T<sub>max</sub> or 5 km<sup>2</sup>", "AT T<sub>max</sub> OR 5 km<sup>2</sup>"),
+        ("dated by <sup>14</sup>c alone", "DATED BY <sup>14</sup>c ALONE"),
+        ("true<sup>[citation needed]</sup> then", "TRUE<sup>[citation needed]</sup> THEN"),
+        ("<sup>1</sup>in the start", "<sup>1</sup>IN THE START"),
+        ("<sub>made with care</sub>", "<sub>MADE WITH CARE</sub>"),
+    ],
+)
+def test_scripts_keep_their_characters_unless_they_are_small_print(shouting, page, expected):
+    assert shouting.translate(page, format="html").text == expected

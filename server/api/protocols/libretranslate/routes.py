@@ -34,7 +34,7 @@ from ct2serve.errors import (
 )
 from ct2serve.languages import normalize
 from ct2serve.text.formats import FORMATS
-from ct2serve.text.pipeline import MAX_ALTERNATIVES, TextOptions
+from ct2serve.text.pipeline import MAX_ALTERNATIVES, FileOptions, TextOptions
 
 
 class _Fields(BaseModel):
@@ -49,6 +49,10 @@ class _Fields(BaseModel):
 class Languages(_Fields):
     source: str
     target: str
+
+
+class FileRequest(Languages):
+    encoding: str | None = None
 
 
 class Texts(_Fields):
@@ -145,9 +149,10 @@ def languages() -> Response:
 @routes.post("/translate_file")
 @upload_route
 def translate_file() -> Response:
-    asked = parse_request(Languages, _fields())
-    name, result = translate_upload(TextOptions(**asked.model_dump()), _patient_context())
-    key = app_state(Downloads).add(name, result.text)
+    options = parse_request(FileOptions, parse_request(FileRequest, _fields()).model_dump())
+    name, result = translate_upload(options, _patient_context())
+    with result.text as translated:
+        key = app_state(Downloads).add(name, translated)
     # Safe to believe from anyone: it changes only the sender's own reply.
     scheme = "https" if request.headers.get("X-Forwarded-Proto") == "https" else None
     url = url_for(".download_file", key=key, _external=True, _scheme=scheme)
@@ -158,8 +163,7 @@ def translate_file() -> Response:
 @routes.get("/download_file/<key>")
 @open_route
 def download_file(key: str) -> Response:
-    found = app_state(Downloads).get(key)
-    return attachment(found.name, found.content)
+    return attachment(*app_state(Downloads).open(key))
 
 
 @routes.get("/frontend/settings")

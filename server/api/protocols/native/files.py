@@ -2,6 +2,7 @@
 
 import io
 from pathlib import PurePosixPath
+from typing import IO
 
 from flask import Response, request, send_file
 
@@ -18,7 +19,7 @@ from ct2serve.api.protocol import (
 from ct2serve.batching.context import RequestContext
 from ct2serve.config.validation import parse_request
 from ct2serve.errors import Ct2serveError, InvalidRequest, TooLarge
-from ct2serve.text.pipeline import Result, TextOptions
+from ct2serve.text.pipeline import FileOptions, Result
 
 MAX_FILE_BYTES = 100 * 2**20
 MAX_STEM_LENGTH = 150
@@ -41,7 +42,7 @@ def translate_file() -> Response:
     return with_warnings(response, result.warnings)
 
 
-def _read_options() -> TextOptions:
+def _read_options() -> FileOptions:
     given = read_fields()
     if key := next((key for key in given if key in (*TEXT_ONLY_FIELDS, "file")), None):
         hint = "should be an upload with a file name" if key == "file" else "is not for files"
@@ -54,11 +55,13 @@ def _read_options() -> TextOptions:
             raise InvalidRequest(f"{key} should be a JSON object.", param=key) from None
     if extra := next((key for key in request.files if key != "file"), None):
         raise InvalidRequest(f"'{extra[:100]}' is an upload, and only 'file' may be.")
-    return parse_request(TextOptions, fields)
+    return parse_request(FileOptions, fields)
 
 
-def translate_upload(options: TextOptions, context: RequestContext) -> tuple[str, Result[bytes]]:
-    """Translates the request's `file`, and names the result."""
+def translate_upload(
+    options: FileOptions, context: RequestContext
+) -> tuple[str, Result[IO[bytes]]]:
+    """Translates the request's `file`, and names the result. The caller closes that."""
     uploads = request.files.getlist("file")
     if len(uploads) != 1 or not uploads[0].filename:
         raise InvalidRequest("Send one upload named 'file' as multipart/form-data.", param="file")
@@ -73,8 +76,15 @@ def translate_upload(options: TextOptions, context: RequestContext) -> tuple[str
     return "".join(c if c.isprintable() and c not in "/\\" else "_" for c in name), result
 
 
-def attachment(name: str, content: bytes) -> Response:
-    """Never with the file's own type, or a browser might run a user's HTML as this site's."""
-    return send_file(
-        io.BytesIO(content), "application/octet-stream", as_attachment=True, download_name=name
+def attachment(name: str, content: IO[bytes]) -> Response:
+    """Never with the file's own type, or a browser might run a user's HTML as this site's.
+
+    The reply closes `content`.
+    """
+    size = content.seek(0, io.SEEK_END)
+    content.seek(0)
+    response = send_file(
+        content, "application/octet-stream", as_attachment=True, download_name=name
     )
+    response.content_length = size
+    return response

@@ -17,7 +17,7 @@ from ct2serve.api.protocols.native.routes import LoadRequest, TranslateRequest, 
 from ct2serve.hosting.status import Kind, State
 from ct2serve.text import pipeline
 from ct2serve.text.formats import FORMATS
-from ct2serve.text.pipeline import TextOptions
+from ct2serve.text.pipeline import FileOptions
 
 Json = dict[str, Any]
 
@@ -186,10 +186,11 @@ def _content(shape: type[BaseModel] | str) -> Json:
 
 
 def _upload() -> Json:
-    fields = _schemas()[TranslateRequest.__name__]["properties"]
+    fields = FileOptions.model_json_schema()["properties"]
+    fields |= _schemas()[TranslateRequest.__name__]["properties"]
     request = {"type": "object", "additionalProperties": False}
     kept = {
-        key: fields[key] for key in TextOptions.model_fields if key not in files.TEXT_ONLY_FIELDS
+        key: fields[key] for key in FileOptions.model_fields if key not in files.TEXT_ONLY_FIELDS
     }
     file = {"type": "string", "format": "binary", "description": f"One of {', '.join(FORMATS)}."}
     form = {

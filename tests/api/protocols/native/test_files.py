@@ -2,7 +2,6 @@
 
 import io
 import json
-import threading
 from urllib.parse import unquote
 
 import docx
@@ -13,8 +12,7 @@ from ct2serve.api.protocols.libretranslate.downloads import Downloads
 from ct2serve.api.protocols.native import files
 from ct2serve.errors import NotFound, TooLarge
 from tests.api.conftest import UNTRANSLATABLE
-from tests.fakes import fake_service
-from tests.servers import eventually, serve
+from tests.servers import eventually
 
 PAIR = {"source": "en", "target": "de"}
 CUE = b"1\r\n00:00:01,000 --> 00:00:02,000\r\n"
@@ -93,17 +91,25 @@ def test_a_bad_file_is_a_400(server, send, name, content, named):
 
 
 @both_routes
-def test_a_file_above_the_limit_is_refused_and_gives_up_its_turn(server, send, monkeypatch):
+def test_a_file_above_the_limit_is_refused(server, send, monkeypatch):
     monkeypatch.setattr(files, "MAX_FILE_BYTES", 4)
-    monkeypatch.setattr(server.service, "_open_documents", threading.Semaphore(1))
     assert send(server, "a.txt", b"Five.").status_code == 413
     assert send(server, "a.txt", b"One.").content == b"ONE."
 
 
-def test_the_wait_for_a_turn_ends(monkeypatch):
-    monkeypatch.setattr("ct2serve.service.MAX_OPEN_DOCUMENTS", 0)
-    with serve(fake_service(server={"queue_timeout": 0.01})) as server:
-        assert native(server, "a.txt", b"One.").status_code == 429
+@both_routes
+def test_the_encoding_field_overrides_detection(server, send):
+    assert send(server, "a.txt", b"\xe4\xe0", encoding="cp1251").content.decode() == "ДА"
+    reply = send(server, "a.txt", b"One.", encoding="klingon")
+    assert (reply.status_code, "klingon" in reply.text) == (400, True)
+
+
+@both_routes
+def test_a_translation_too_large_for_memory_arrives_whole(server, send):
+    page = b"<script>%s</script>one" % (b"x" * 2**20)
+    reply = send(server, "a.html", page)
+    assert reply.content == page[:-3] + b"ONE"
+    assert reply.headers["Content-Length"] == str(len(page))
 
 
 def test_the_native_route_takes_the_options_of_texts_and_names_the_way(server):
@@ -160,27 +166,39 @@ def test_an_unknown_download_says_how_long_files_are_kept(locked_server):
     assert (reply.status_code, "30 minutes" in reply.json()["error"]) == (404, True)
 
 
-def test_downloads_expire_with_no_further_request():
+def add(downloads, content):
+    return downloads.add("a.txt", io.BytesIO(content))
+
+
+def fetch(downloads, key):
+    with downloads.open(key)[1] as file:
+        return file.read()
+
+
+def test_downloads_leave_the_disk_with_no_further_request(tmp_path, monkeypatch):
+    monkeypatch.setattr("tempfile.tempdir", str(tmp_path))
     downloads = Downloads(lifetime_s=0.01)
     for _ in range(2):
-        key = downloads.add("a.txt", b"One.")
+        key = add(downloads, b"One.")
         eventually(lambda: downloads.size == 0)
         with pytest.raises(NotFound):
-            downloads.get(key)
+            downloads.open(key)
+    (folder,) = tmp_path.glob("ct2serve-downloads-*")
+    assert (list(folder.iterdir()), folder.stat().st_mode & 0o077) == ([], 0)
 
 
 @pytest.mark.parametrize("limit", [{"max_files": 2}, {"max_bytes": 8}])
 def test_the_oldest_download_makes_room(limit):
     downloads = Downloads(**limit)
-    oldest, *kept = [downloads.add("a.txt", content) for content in (b"One.", b"Two.", b"Six.")]
-    assert [downloads.get(key).content for key in kept] == [b"Two.", b"Six."]
+    oldest, *kept = [add(downloads, content) for content in (b"One.", b"Two.", b"Six.")]
+    assert [fetch(downloads, key) for key in kept] == [b"Two.", b"Six."]
     with pytest.raises(NotFound):
-        downloads.get(oldest)
+        downloads.open(oldest)
 
 
 def test_a_download_that_could_never_fit_displaces_none():
     downloads = Downloads(max_bytes=4)
-    key = downloads.add("a.txt", b"One.")
+    key = add(downloads, b"One.")
     with pytest.raises(TooLarge):
-        downloads.add("b.txt", b"Three.")
-    assert downloads.get(key).content == b"One."
+        add(downloads, b"Three.")
+    assert fetch(downloads, key) == b"One."

@@ -1,0 +1,1 @@
+"""What formats are built from: the file, spans of a text, XML, zip archives."""

@@ -1,0 +1,86 @@
+"""One file on its way through a format: what a reader is given."""
+
+import io
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack
+from dataclasses import dataclass, field
+from typing import IO, TypeVar
+
+from ct2serve.batching.context import RequestContext
+from ct2serve.config.encodings import Decoded, decode
+from ct2serve.errors import TooLarge
+
+MAX_TEXT_BYTES = 16 * 2**20
+EMPTY = "The file is empty."
+# The bytes, their text and the translation, each of up to four bytes a character, and copies.
+_MEMORY_PER_TEXT_BYTE = 16
+
+Item = TypeVar("Item")
+
+
+@dataclass
+class File:
+    """A reader may run twice: to detect the language it is read in part, and nothing is written."""
+
+    name: str
+    # Seekable. A format that is text asks for `text()` instead.
+    stream: IO[bytes]
+    # Seekable. What the sections return goes here, through `write`.
+    output: IO[bytes]
+    context: RequestContext
+    # The caller's, in place of the detected one.
+    encoding: str | None = None
+    # Whether a sentence runs on over a single line break.
+    join_lines: bool = False
+    # Canonical codes. None while they are being detected, or if the model does not name them.
+    source: str | None = None
+    target: str | None = None
+    warnings: list[str] = field(default_factory=list)
+    # Closed after the last section is written, or when the work fails.
+    resources: ExitStack = field(default_factory=ExitStack)
+    # `text()` sets it to one that holds any translation. What another lacks is written as &#N;.
+    output_encoding: str = "utf-8"
+    _decoded: Decoded | None = None
+
+    @property
+    def size(self) -> int:
+        return self.stream.seek(0, io.SEEK_END)
+
+    def decoded(self) -> Decoded:
+        if self._decoded is None:
+            self._decoded = decoded = read_text(self.stream, self.encoding, self.context)
+            self.output_encoding = decoded.unicode_encoding
+            for warning in decoded.warnings if decoded.text.strip() else [EMPTY]:
+                self.warn(warning)
+        return self._decoded
+
+    def text(self) -> str:
+        """All of it, without the byte order mark, which `write` puts back."""
+        return self.decoded().text
+
+    def warn(self, warning: str) -> None:
+        """The same warning is given only once."""
+        if warning not in self.warnings:
+            self.warnings.append(warning)
+
+    def write(self, text: str) -> None:
+        if self._decoded and not self.output.tell():
+            text = self._decoded.bom + text
+        self.output.write(text.encode(self.output_encoding, "xmlcharrefreplace"))
+
+
+def read_text(stream: IO[bytes], encoding: str | None, context: RequestContext) -> Decoded:
+    size = stream.seek(0, io.SEEK_END)
+    if size > MAX_TEXT_BYTES:
+        raise TooLarge(f"A text file may have {MAX_TEXT_BYTES >> 20} MiB.", param="file")
+    context.reserve(_MEMORY_PER_TEXT_BYTE * size)
+    stream.seek(0)
+    return decode(stream.read(), encoding)
+
+
+def checked(items: Iterable[Item], context: RequestContext) -> Iterator[Item]:
+    """For a long loop over cheap items, which must stop when the caller has left."""
+    for number, item in enumerate(items, 1):
+        if number % 256 == 0:
+            context.check()
+        yield item

@@ -1,0 +1,1 @@
+"""Office documents: XML in a zip archive."""

@@ -1,0 +1,1 @@
+"""Subtitles: the files, and the sentences in their cues."""

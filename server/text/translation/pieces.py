@@ -1,0 +1,68 @@
+"""Cuts a long passage into pieces, so that no step of the work is long and memory stays flat."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+import regex
+
+from ct2serve.text.markup.passages import Part, Passage
+from ct2serve.text.markup.protection import FENCED_CODE
+
+MAX_CHARACTERS = 8000
+MAX_PARTS = 2000
+
+_CODE = regex.compile(FENCED_CODE)
+_FENCE = regex.compile(r"(?<![^\n\r])[ ]{0,8}+```")
+_SENTENCE_END = regex.compile(r"\p{Ll}{4}[.!?]\s++(?=\p{Lu})|[。！？]")
+_BLANK_LINE = regex.compile(r"\n[ \t\r]*+\n")
+_WORD_END = regex.compile(r"\s")
+
+
+def pieces(passage: Passage) -> Iterator[Passage]:
+    """Together they have its text and marks, in order. A short passage is its own one piece."""
+    parts: list[Part] = []
+    length, was_cut = 0, False
+    for part in passage.parts:
+        start = 0
+        while isinstance(part, str) and start < len(part):
+            room = MAX_CHARACTERS - length if len(parts) < MAX_PARTS else 0
+            end = _cut_point(part, start, room, passage, length)
+            if end is None:
+                break
+            yield replace(passage, parts=[*parts, part[start:end]])
+            parts, length, start, was_cut = [], 0, end, True
+        if rest := part[start:] if isinstance(part, str) else part:
+            parts.append(rest)
+            length += len(rest) if isinstance(rest, str) else 0
+        if len(parts) >= 2 * MAX_PARTS:
+            yield replace(passage, parts=parts)
+            parts, length, was_cut = [], 0, True
+    yield replace(passage, parts=parts) if was_cut else passage
+
+
+def _cut_point(text: str, start: int, room: int, passage: Passage, held: int) -> int | None:
+    """The first good place after `room` more characters. None: the rest joins the same piece."""
+    low = start + max(0, room)
+    if low >= len(text):
+        return None
+    high = start + 2 * MAX_CHARACTERS - held
+    end = _first_break(text, low, high, passage)
+    if end is None and high < len(text):
+        space = _WORD_END.search(text, low, high)
+        end = space.end() if space else (low + high) // 2 + 1
+    while end is not None and (fence := _FENCE.search(text, start, end)):
+        code = _CODE.match(text, fence.start())
+        start = code.end() if code else fence.end()
+        end = max(end, start)
+    return end
+
+
+def _first_break(text: str, low: int, high: int, passage: Passage) -> int | None:
+    if passage.breaks:
+        if found := _BLANK_LINE.search(text, low, high):
+            return found.end()
+        if line_end := passage.breaks.search(text, low, high):
+            # Indentation stays with its line, which may open a block of code.
+            return line_end.start() + max(1, len(line_end[0].rstrip(" ")))
+    found = _SENTENCE_END.search(text, low, high)
+    return found.end() if found else None
