@@ -90,12 +90,12 @@ class TextDecoder:
             text = self._decoder.decode(data, final)
         except UnicodeDecodeError as error:
             before = error.object[: error.start].decode(self._encoding, "replace")
-            raise self._error(before, f"is not {self._encoding.upper()}") from None
+            line, what = self._line + before.count("\n"), self._what.lower()
+            problem = f"Line {line} of {what} is not {self._encoding.upper()}."
+            raise InvalidRequest(problem, param="file") from None
         if "\0" in text:
-            raise self._error(text[: text.index("\0")], "has a NUL character, so it is no text")
+            line = self._line + text.count("\n", 0, text.index("\0"))
+            problem = f"{self._what} is not text: it has a NUL character in line {line}."
+            raise InvalidRequest(problem, param="file")
         self._line += text.count("\n")
         return text
-
-    def _error(self, before: str, problem: str) -> InvalidRequest:
-        line = self._line + before.count("\n")
-        return InvalidRequest(f"Line {line} of {self._what.lower()} {problem}.", param="file")

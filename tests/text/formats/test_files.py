@@ -78,7 +78,7 @@ def test_a_file_that_cannot_be_read_is_refused_with_the_cause(shouting, name, da
 
 
 def test_a_nul_is_named_with_its_line(shouting):
-    with pytest.raises(InvalidRequest, match=r"Line 2 .* NUL"):
+    with pytest.raises(InvalidRequest, match="NUL character in line 2"):
         translate_file(shouting, "a.txt", (FILES / "nul.txt").read_bytes())
 
 
