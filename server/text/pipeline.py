@@ -33,9 +33,11 @@ from ct2serve.text.translation.documents import (
     Document,
     DocumentTranslator,
     Progress,
+    SentenceTranslator,
     Translated,
     slice_memory,
 )
+from ct2serve.text.translation.sentences import translate_sentences
 from ct2serve.text.translation.stage import Stage
 
 MAX_ALTERNATIVES = 10
@@ -131,6 +133,7 @@ def translate_file(
     options: FileOptions,
     context: RequestContext,
     progress: Progress | None = None,
+    translate_sentences: SentenceTranslator = translate_sentences,
 ) -> Result[IO[bytes]]:
     """The name's suffix chooses one of `formats.FORMATS`. The caller closes the result's files."""
     reader = _reader_for(name, options)
@@ -154,7 +157,7 @@ def translate_file(
             # A file is written as it is read, so each alternative takes a pass. The best is last.
             for rank, file.output in reversed(list(enumerate(outputs))):
                 with file.resources:
-                    translator = request.translator(stages, [rank], progress)
+                    translator = request.translator(stages, [rank], progress, translate_sentences)
                     (translated,) = translator.translate([Document(read(), file.write)])
                 file.write("")  # A byte order mark stays even if nothing follows it.
                 file.output.seek(0)
@@ -286,7 +289,7 @@ class _Request(ExitStack):
         return stages
 
     def translator(
-        self, stages: list[Stage], ranks: Sequence[int] = (0,), progress: Progress | None = None
+        self, stages: list[Stage], ranks: Sequence[int] = (0,), progress: Progress | None = None, translate_sentences: SentenceTranslator = translate_sentences
     ) -> DocumentTranslator:
         glossaries = (self._glossary, stages[-1].glossary) if stages else ()
         return DocumentTranslator(
@@ -295,6 +298,7 @@ class _Request(ExitStack):
             [glossary for glossary in glossaries if glossary],
             ranks,
             progress,
+            translate_sentences,
         )
 
 

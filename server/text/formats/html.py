@@ -62,8 +62,12 @@ _RAW_ENDS = {
     "<![cdata[": re.compile("]]>"),
     **{name: re.compile(rf"</(?i:{name})\s*+>") for name in ("script", "style", "textarea")},
 }
+_MARKUP_START = re.compile(r"<(?:[!?]|/?[a-z])", re.IGNORECASE)
+_TEXT_CHARACTERS = 10_000
+# Up to the end of a sentence if possible, and never into an entity.
 _TEXT_PIECE = re.compile(
-    r".{1,10000}(?:\Z|(?<=[.!?]\s))|.{1,10000}(?:\s|(?=&))|.{1,10000}", re.DOTALL
+    "|".join(f".{{1,{_TEXT_CHARACTERS}}}{end}" for end in (r"(?:\Z|(?<=[.!?]\s))", r"(?=[\s&])", "")),
+    re.DOTALL,
 )
 _NEXT_IS_BREAK = re.compile(r"\s*+<br\b", re.IGNORECASE)
 _ATTRIBUTE = re.compile(r"""([^\s=/]++)(?:\s*+=\s*+(?:"([^"]*+)"|'([^']*+)'|(\S*+)))?""")
@@ -197,17 +201,25 @@ class _Reader:
 
 def _scan(page: str) -> Iterator[tuple[re.Match[str] | None, int, int]]:
     """Each stretch of the page, with its match if it is markup. Long text comes in pieces."""
-    position = 0
+    position, has_more_markup = 0, True
     while position < len(page):
-        match = _MARKUP.search(page, position)
-        if match and match["name"] and not match["closed"]:
+        # Looking only a little way ahead keeps each search short.
+        ahead = position + _TEXT_CHARACTERS + 3
+        start = _MARKUP_START.search(page, position, ahead) if has_more_markup else None
+        if not start:
+            text = _TEXT_PIECE.match(page, position)
+            assert text
+            yield None, position, (position := text.end())
+            continue
+        match = _MARKUP.match(page, start.start())
+        assert match
+        if match["name"] and not match["closed"]:
             if match.end() < len(page):
                 raise TooLarge(f"An HTML tag may have {MAX_TAG_ATTRIBUTES} attributes.")
-            match = None  # "a <b" is more likely careless text than a tag.
-        for text in _TEXT_PIECE.finditer(page, position, match.start() if match else len(page)):
-            yield None, *text.span()
-        if not match:
-            return
+            has_more_markup = False  # "a <b" is more likely careless text than a tag.
+            continue
+        if position < match.start():
+            yield None, position, match.start()
         position = match.end()
         kind = (match["name"] or match[0]).lower()
         if kind in _RAW_ENDS and not match["end"]:

@@ -7,7 +7,7 @@ from itertools import groupby
 from ct2serve.batching.context import RequestContext
 from ct2serve.text.markup.glossary import Glossary
 from ct2serve.text.markup.passages import Part, Passage, Section
-from ct2serve.text.markup.sentences import Segmented, segment
+from ct2serve.text.markup.sentences import Segmented, Sentence, segment
 from ct2serve.text.markup.writing import KEPT_WORD
 from ct2serve.text.translation.pieces import pieces
 from ct2serve.text.translation.sentences import TranslatedSentence, translate_sentences
@@ -25,6 +25,8 @@ _MEMORY_PER_CHARACTER = 200
 
 # Told how many sentences are done, and how many have been found so far.
 Progress = Callable[[int, int], object]
+# `translate_sentences`, or a wrapper that knows some of the answers already.
+SentenceTranslator = Callable[[Sequence[Stage], Sequence[Sentence]], list[TranslatedSentence]]
 
 
 @dataclass(frozen=True)
@@ -61,6 +63,7 @@ class DocumentTranslator:
     # Which translations of each sentence to write. 0 is the best.
     ranks: Sequence[int] = (0,)
     progress: Progress | None = None
+    translate_sentences: SentenceTranslator = translate_sentences
     _done: int = 0
 
     def translate(self, documents: Iterable[Document]) -> Iterator[Translated]:
@@ -102,7 +105,7 @@ class DocumentTranslator:
         for start in range(0, len(sentences), 2 * SLICE):
             self.context.check()
             batch = sentences[start : start + 2 * SLICE]
-            results += translate_sentences(self.stages, batch)
+            results += self.translate_sentences(self.stages, batch)
             self._done += len(batch)
             if self.progress:
                 self.progress(self._done, found)

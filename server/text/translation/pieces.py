@@ -5,12 +5,13 @@ from dataclasses import replace
 
 import regex
 
-from ct2serve.text.markup.passages import Part, Passage
+from ct2serve.text.markup.passages import Mark, Part, Passage, Role
 from ct2serve.text.markup.protection import FENCED_CODE
 
 MAX_CHARACTERS = 8000
 MAX_PARTS = 2000
 
+_LONGEST_FENCE_LINE = 200
 _CODE = regex.compile(FENCED_CODE)
 _FENCE = regex.compile(r"(?<![^\n\r])[ ]{0,8}+```")
 _SENTENCE_END = regex.compile(r"\p{Ll}{4}[.!?]\s++(?=\p{Lu})|[。！？]")
@@ -29,7 +30,11 @@ def pieces(passage: Passage) -> Iterator[Passage]:
             end = _cut_point(part, start, room, passage, length)
             if end is None:
                 break
-            yield replace(passage, parts=[*parts, part[start:end]])
+            code_start, end = _code_across(part, start, end)
+            parts += filter(None, [part[start:code_start]])
+            if code := part[code_start:end]:  # As a mark, so that nothing searches it.
+                parts.append(Mark(Role.WORD, code, [code]))
+            yield replace(passage, parts=parts)
             parts, length, start, was_cut = [], 0, end, True
         if rest := part[start:] if isinstance(part, str) else part:
             parts.append(rest)
@@ -50,11 +55,19 @@ def _cut_point(text: str, start: int, room: int, passage: Passage, held: int) ->
     if end is None and high < len(text):
         space = _WORD_END.search(text, low, high)
         end = space.end() if space else (low + high) // 2 + 1
-    while end is not None and (fence := _FENCE.search(text, start, end)):
-        code = _CODE.match(text, fence.start())
-        start = code.end() if code else fence.end()
-        end = max(end, start)
     return end
+
+
+def _code_across(text: str, start: int, cut: int) -> tuple[int, int]:
+    """The fenced block that the cut would divide, or else an empty span at the cut."""
+    while opening := _FENCE.search(text, start, cut):
+        start = opening.end()
+        first_line = text[opening.start() : start + _LONGEST_FENCE_LINE]
+        if _CODE.match(f"{first_line}\n```") and (closing := _FENCE.search(text, start)):
+            if closing.end() > cut:
+                return opening.start(), closing.end()
+            start = closing.end()
+    return cut, cut
 
 
 def _first_break(text: str, low: int, high: int, passage: Passage) -> int | None:

@@ -34,7 +34,7 @@ routes = Protocol("files", openai_error)
 @routes.post("/v1/translate/file")
 @upload_route
 def translate_file() -> Response:
-    name, result = translate_upload(_read_options(), request_context())
+    name, result = translate_upload(read_options(read_fields()), request_context())
     response = attachment(name, result.text)
     for key, header in ROUTE_HEADERS.items():
         if value := getattr(result, key):
@@ -42,8 +42,7 @@ def translate_file() -> Response:
     return with_warnings(response, result.warnings)
 
 
-def _read_options() -> FileOptions:
-    given = read_fields()
+def read_options(given: dict[str, str]) -> FileOptions:
     if key := next((key for key in given if key in (*TEXT_ONLY_FIELDS, "file")), None):
         hint = "should be an upload with a file name" if key == "file" else "is not for files"
         raise InvalidRequest(f"{key} {hint}.", param=key)
@@ -62,18 +61,27 @@ def translate_upload(
     options: FileOptions, context: RequestContext
 ) -> tuple[str, Result[IO[bytes]]]:
     """Translates the request's `file`, and names the result. The caller closes that."""
+    name, file = one_upload()
+    result = service().translate_document(name, file, options, context)
+    return translated_name(name, options.target or result.target), result
+
+
+def one_upload() -> tuple[str, IO[bytes]]:
+    """The name and content of the request's `file`."""
     uploads = request.files.getlist("file")
     if len(uploads) != 1 or not uploads[0].filename:
         raise InvalidRequest("Send one upload named 'file' as multipart/form-data.", param="file")
-    path = PurePosixPath(uploads[0].filename)
     file = uploads[0].stream
     if file.seek(0, io.SEEK_END) > MAX_FILE_BYTES:
         raise TooLarge(f"A document may have {MAX_FILE_BYTES >> 20} MiB.", param="file")
     file.seek(0)
-    result = service().translate_document(path.name, file, options, context)
-    target = (options.target or result.target or "translated")[:20]
-    name = f"{path.stem[:MAX_STEM_LENGTH]}_{target}{path.suffix}"
-    return "".join(c if c.isprintable() and c not in "/\\" else "_" for c in name), result
+    return PurePosixPath(uploads[0].filename).name, file
+
+
+def translated_name(name: str, target: str | None) -> str:
+    path = PurePosixPath(name)
+    name = f"{path.stem[:MAX_STEM_LENGTH]}_{(target or 'translated')[:20]}{path.suffix}"
+    return "".join(c if c.isprintable() and c not in "/\\" else "_" for c in name)
 
 
 def attachment(name: str, content: IO[bytes]) -> Response:

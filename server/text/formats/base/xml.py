@@ -18,6 +18,7 @@ MAX_ELEMENT_BYTES = 16 * 2**20
 # The elements and texts within one picked element.
 MAX_NODES = 200_000
 
+_MAX_ATTRIBUTES = 100_000
 _CHUNK_CHARACTERS = 2**16
 # For a picked element's tree, and the marks that a format makes of it.
 _MEMORY_PER_NODE = 800
@@ -124,6 +125,8 @@ class _Parser:
         self._events: list[tuple[int, Element | list[str] | str | None]] = [(0, "")]
         # The source from the first waiting event on.
         self._buffer = bytearray()
+        # How much of its end is a tag or comment that expat has not seen whole.
+        self._unfinished = 0
         self._path: list[Element] = []
         self._picked: Element | None = None
         self._nodes = 0
@@ -147,7 +150,7 @@ class _Parser:
                 self._refuse("it is not UTF-8")
             unparsed += chunk
             # expat scans an unfinished tag again at every call, so calls grow with a long one.
-            if len(unparsed) >= len(self._buffer) // 4:
+            if len(unparsed) >= self._unfinished // 4:
                 yield from self._feed(unparsed, final=False)
                 unparsed.clear()
         yield from self._feed(unparsed, final=True)
@@ -161,6 +164,9 @@ class _Parser:
         except expat.ExpatError as error:
             self._refuse(str(error))
         events, base = self._events, self._events[0][0]
+        self._unfinished = base + len(self._buffer) - max(base, self._expat.CurrentByteIndex)
+        if self._buffer.count(b"=", len(self._buffer) - self._unfinished) > _MAX_ATTRIBUTES:
+            self._refuse(f"it has a tag with over {_MAX_ATTRIBUTES} attributes")
         if final:
             events.append((base + len(self._buffer), ""))
         outside: list[str] = []

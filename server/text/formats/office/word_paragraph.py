@@ -21,6 +21,8 @@ from ct2serve.text.formats.office.word_content import (
 from ct2serve.text.markup.passages import Mark, Part, Passage, Role
 
 _TANGLED = "A paragraph was left untranslated, because its links and fields overlap."
+# In one paragraph. Further ones are wide gaps in its text.
+_MAX_BLANKS = 1000
 _WIDE_GAP = re.compile(r"[ ]{3}\s*+")
 _BLANK = re.compile(r"(\s{3,}+|\A\s{2}\Z)")
 _UNBROKEN = re.compile(rf"(?<!\w)\w++(?:{NON_BREAKING_HYPHEN}\w++)++")
@@ -42,6 +44,7 @@ class Paragraph:
         self._scripts: dict[Mark, Script] = {}
         # Words that no line may break in, in lower case and with plain hyphens.
         self._unbroken: set[str] = set()
+        self._blanks = 0
         # Each line, and the break after it.
         self._lines: list[tuple[list[Part], list[Atom]]] = []
         self.passages: list[Passage] = []
@@ -94,7 +97,9 @@ class Paragraph:
             self._scripts[mark := self._mark(Role.POINT, [Atom(run, core)])] = run.script
             parts += filter(None, (text[:start], mark, text[start + len(core) :]))
             return parts
-        pieces = _BLANK.split(text) if run.is_underlined else [text]
+        has_blanks = run.is_underlined and self._blanks < _MAX_BLANKS
+        pieces = _BLANK.split(text, _MAX_BLANKS) if has_blanks else [text]
+        self._blanks += len(pieces) // 2
         for number, piece in enumerate(checked(pieces, self._file.context)):
             if number % 2 and _ends_with_colon(parts):  # "Name: ____ Date: ____"
                 parts = self._end_line(parts, [Atom(run, piece)])

@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from html import escape, unescape
-from itertools import chain, groupby, islice
+from itertools import chain, groupby
 
 import regex
 
@@ -17,10 +17,12 @@ _PAUSE_S = 3.0
 # A rolling caption's next cue follows at once.
 _ROLLING_GAP_S = 0.1
 _MAX_TAG_DEPTH = 16
-# How the file uses capitals and full stops is judged from this many lines.
-_SAMPLE_LINES = 1000
-# A section ends at the first end of a sentence after this many lines, and at ten times as many.
-_SECTION_LINES = 50
+# How the file uses capitals and full stops is judged from this much of it: about 1,000 lines.
+_SAMPLE_SIZE = 100_000
+# A section ends at the first end of a sentence after this size, and at ten times as much.
+_SECTION_SIZE = 5000
+# What a line weighs beside its characters.
+_LINE_SIZE = 60
 
 _LINE_BREAK = re.compile(r"\r\n|\r|\n")
 _TAG = re.compile(r"(</?[a-zA-Z0-9][^<>]{0,200}+>|\{\\[^{}]{0,200}+\})")
@@ -64,19 +66,25 @@ def sections(
 ) -> Iterator[Section]:
     """`write` is given each cue and its translation, in order."""
     lines = checked(_lines(cues, escaped), context)
-    sample = list(islice(lines, _SAMPLE_LINES))
+    sample: list[_Line] = []
+    size = 0
+    while size < _SAMPLE_SIZE and (following := next(lines, None)):
+        sample.append(following)
+        size += following.size
     style = _Style([line.words for line in sample if line.words and not line.original], join_lines)
     waiting: list[_Line] = []
     groups: list[list[_Line]] = []
+    size = 0
     for line in chain(sample, lines):
         is_new = bool(line.words) and not line.original
         apart = is_new and (not groups or style.are_apart(groups[-1][-1], line))
-        if len(waiting) >= _SECTION_LINES and line.cue is not waiting[-1].cue:
+        if size >= _SECTION_SIZE and line.cue is not waiting[-1].cue:
             between_sentences = apart or (is_new and _ends_sentence(groups[-1][-1].words))
-            if between_sentences or len(waiting) >= 10 * _SECTION_LINES:
+            if between_sentences or size >= 10 * _SECTION_SIZE:
                 yield _section(waiting, groups, write)
-                waiting, groups, apart = [], [], is_new
+                waiting, groups, size, apart = [], [], 0, is_new
         waiting.append(line)
+        size += line.size
         if apart:
             groups.append([])
         if is_new:
@@ -117,12 +125,13 @@ def _section(
             pieces.append(write(own[0].cue, _rejoined(texts, own[0].cue.text)))
         return "".join(pieces)
 
-    return Section(passages, written, sum(len(line.source) + 100 for line in lines))
+    return Section(passages, written, sum(line.size for line in lines))
 
 
 class _Line:
     def __init__(self, cue: Cue, source: str, escaped: bool) -> None:
         self.cue, self.source, self._escaped = cue, source, escaped
+        self.size = len(source) + _LINE_SIZE
         pieces = _TAG.split(source)
         self.tags = pieces[1::2]
         self.texts = [self._unescaped(text) for text in pieces[::2]]
