@@ -289,7 +289,11 @@ class _Request(ExitStack):
         return stages
 
     def translator(
-        self, stages: list[Stage], ranks: Sequence[int] = (0,), progress: Progress | None = None, translate_sentences: SentenceTranslator = translate_sentences
+        self,
+        stages: list[Stage],
+        ranks: Sequence[int] = (0,),
+        progress: Progress | None = None,
+        translate_sentences: SentenceTranslator = translate_sentences,
     ) -> DocumentTranslator:
         glossaries = (self._glossary, stages[-1].glossary) if stages else ()
         return DocumentTranslator(

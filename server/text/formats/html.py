@@ -66,7 +66,9 @@ _MARKUP_START = re.compile(r"<(?:[!?]|/?[a-z])", re.IGNORECASE)
 _TEXT_CHARACTERS = 10_000
 # Up to the end of a sentence if possible, and never into an entity.
 _TEXT_PIECE = re.compile(
-    "|".join(f".{{1,{_TEXT_CHARACTERS}}}{end}" for end in (r"(?:\Z|(?<=[.!?]\s))", r"(?=[\s&])", "")),
+    "|".join(
+        f".{{1,{_TEXT_CHARACTERS}}}{end}" for end in (r"(?:\Z|(?<=[.!?]\s))", r"(?=[\s&])", "")
+    ),
     re.DOTALL,
 )
 _NEXT_IS_BREAK = re.compile(r"\s*+<br\b", re.IGNORECASE)

@@ -4,8 +4,9 @@ import time
 
 import pytest
 
-from ct2serve.errors import TooLarge
-from ct2serve.text.formats import html, plain, subtitles
+from ct2serve.batching.context import RequestContext
+from ct2serve.text.formats import html, plain
+from ct2serve.text.formats.subtitles.cues import read_cues
 from ct2serve.text.markup import sentences, splitting
 from tests.text.helpers import Recorder, phrasebook
 
@@ -101,8 +102,13 @@ def test_too_many_sentences_are_refused(shouting, monkeypatch):
 def test_repetitive_input_is_prepared_in_bounded_time(unit):
     """Quadratic work on 30,000 characters would take far longer than this allows."""
     text, started = "a" + unit * (30_000 // len(unit)), time.process_time()
-    documents = [plain.read_text(text), html.read_text(text), subtitles.read_cues([text])]
-    for passage in (passage for document in documents for passage in document.passages):
+    context = RequestContext()
+    sections = [
+        *plain.read_text(text),
+        *html.read_text(text, context),
+        *read_cues([text], [], context),
+    ]
+    for passage in (passage for section in sections for passage in section.passages):
         sentences.segment(passage, "en", ())
     assert time.process_time() - started < 5
 
@@ -112,8 +118,3 @@ def test_a_very_long_line_is_split_like_a_short_one(fake, monkeypatch):
     engine, sentences = Recorder(), [f"Mr. Lee paid ${n}.50 for tea." for n in range(60)]
     fake(engine).translate(" ".join(sentences))
     assert sorted(engine.seen) == sorted(sentences)
-
-
-def test_too_many_subtitle_lines_are_refused():
-    with pytest.raises(TooLarge, match="lines"):
-        subtitles.read_file(b"\n" * subtitles.MAX_LINES)

@@ -126,7 +126,9 @@ class Paragraph:
         return self._mark(Role.WORD, atoms)
 
     def _mark(self, role: Role, atoms: list[Atom]) -> Mark:
-        self._atoms[mark := Mark(role)] = atoms
+        """A WORD's markup is never written, but tells whether it reads as a number."""
+        shown = "".join(atom.text for atom in atoms) if role is Role.WORD else ""
+        self._atoms[mark := Mark(role, shown)] = atoms
         return mark
 
     def _with_plain_hyphens(self, text: str) -> str:
