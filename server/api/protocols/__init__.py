@@ -11,6 +11,8 @@ PROTOCOLS = [
     "native.files",
     "libretranslate.routes",
     "openai.routes",
+    "chat",
+    "google",
     "kserve.routes",
     "sagemaker.routes",
     "native.openapi",
