@@ -10,7 +10,7 @@ from ct2serve.api.fields import Texts, parse_own, read_json_or_fields, warn_of_u
 from ct2serve.api.headers import with_warnings
 from ct2serve.api.protocol import Protocol, bearer_key, request_context, service, with_status
 from ct2serve.config.validation import AnyCase, OneOrMany
-from ct2serve.errors import Ct2serveError, InvalidRequest, KeyMissing, Unauthorized
+from ct2serve.errors import Ct2serveError, InvalidRequest, Unauthorized
 from ct2serve.languages import english_name, language_of, normalize
 from ct2serve.text.pipeline import TextOptions, Translation
 
@@ -57,9 +57,7 @@ def _find_key() -> str | None:
 
 
 def _render_error(error: Ct2serveError) -> Response:
-    status, message = error.status, str(error)
-    if isinstance(error, Unauthorized):
-        status = 403 if isinstance(error, KeyMissing) else 400
+    status, message = 403 if isinstance(error, Unauthorized) else error.status, str(error)
     usual = ("backendError", "INTERNAL") if status >= 500 else ("invalid", "INVALID_ARGUMENT")
     reason, name = _REASONS.get(status, usual)
     details = [{"message": message, "domain": "global", "reason": reason}]

@@ -97,8 +97,8 @@ def test_a_key_in_the_query_goes_with_a_json_body(locked_server):
     assert twice.json()["error"]["message"] == "q is given more than once."
 
 
-def test_keys_are_refused_as_google_refuses_them(locked_server):
-    with pytest.raises(BadRequest, match="key is not valid"):
+def test_a_wrong_or_missing_key_is_forbidden(locked_server):
+    with pytest.raises(Forbidden, match="key is not valid"):
         client_of(locked_server, "wrong").get_languages()
     error = locked_server.get(f"{ROOT}/languages").json()["error"]
     assert (error["code"], error["status"]) == (Forbidden.code, "PERMISSION_DENIED")
