@@ -17,7 +17,7 @@ from ct2serve.text.markup.passages import Mark, Part, Passage, Role, Section, jo
 from ct2serve.text.markup.writing import has_letters
 
 MAX_DEPTH = 256
-MAX_TAG_ATTRIBUTES = 1000
+MAX_TAG_ATTRIBUTES = 10_000
 
 # What has been read is handed on at the end of a block once it weighs this much, and in the
 # middle of one at ten times as much. Text weighs its length, and each tag 10.

@@ -68,7 +68,7 @@ def test_only_the_text_changes_however_a_file_was_saved(shouting, name, habit):
             "damaged",
         ),
         ("a.srt", b"00:01,0 --> 00:02,0\n" + b"word\n" * 5000, "cue in line 1"),
-        ("a.html", b"<p " + b"a='b' " * 2000 + b">", "attributes"),
+        ("a.html", b"<p " + b"a='b' " * 20_000 + b">", "attributes"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )
