@@ -22,8 +22,10 @@ ARTICLES = re.compile(r"d(er|ie|as|e[nms])|ein(e[nmrs]?)?|l[ea]?|les|une?|des?|d
 # Allowed inside a tag, and at its edge if the tagged words have such a word too.
 SMALL_WORDS = re.compile(
     r"a[nm]|auf|aus|als|bei|für|i[nm]|mit|pro|vo[nm]|zu[mr]?|sie|sich|es|ist|noch|wurde|hat|"
-    r"à|aux?|en|par|pour|sur|dans|vous|nous|qui|que|a|été|est|an|année|ne|n|se|s"
+    r"à|avec|aux?|en|par|pour|sur|dans|vous|nous|qui|que|a|été|est|an|année|ne|n|se|s"
 )
+# Allowed beside a verb in the past.
+AUXILIARIES = re.compile(r"a|ont|est|été|hat|haben|ist|wurden?|sich")
 ENGLISH_SMALL_WORDS = re.compile(r"\b(at|in|on|of|to|us|who|when|until|here|now|again|every)\b")
 TAGGED = re.compile(r"\[(.*?)\]")
 
@@ -59,6 +61,7 @@ def is_right(enclosed: str, label: str, tagged: str) -> bool:
     return has_stems(enclosed, label) and all(
         stems.search(word)
         or ARTICLES.fullmatch(word)
+        or (AUXILIARIES.fullmatch(word) and tagged.endswith("ed"))
         or (SMALL_WORDS.fullmatch(word) and (loose_edges or 0 < index < len(words) - 1))
         for index, word in enumerate(words)
     )

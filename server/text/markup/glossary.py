@@ -1,63 +1,108 @@
-"""Terms with a fixed translation, found as whole words in time that no glossary's size changes."""
+"""Terms with a fixed translation, found as whole words by bisecting a sorted list."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from bisect import bisect_left, bisect_right
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from itertools import accumulate
 
 import regex
 
-from ct2serve.text.markup.writing import TOKEN
+from ct2serve.text.markup.writing import TOKEN, ordinary
+
+Words = tuple[str, ...]
 
 # A term is a whole word in "Acme's" and "l'Acme", but not in "can't".
 _CLITIC = regex.compile(r"(?i)['’](?:(?=s\b)|(?<=(?:\b[cdjlmnst]|qu).))")
-
-
-@dataclass(slots=True)
-class _Node:
-    following: dict[str, "_Node"] = field(default_factory=dict)
-    # The terms that end here, by their words as written, and their translations.
-    terms: dict[tuple[str, ...], str] = field(default_factory=dict)
+_BYTES_PER_TERM = 600
+_BYTES_PER_CHARACTER = 16
 
 
 class Glossary:
     """A term in lower case matches in any case; any other as written, or in capitals."""
 
-    def __init__(self, terms: Mapping[str, str]) -> None:
-        self.root = _Node()
-        for term, translation in terms.items():
-            words, node = tuple(TOKEN.findall(_CLITIC.sub("\0", term))), self.root
-            for word in words:
-                node = node.following.setdefault(word.casefold(), _Node())
-            node.terms[words] = translation.strip()
+    def __init__(self, terms: Mapping[str, str], check: Callable[[], object] = tuple) -> None:
+        """`check` is called now and then, and may raise to stop the work."""
+        self._entries: dict[str, list[tuple[str, str]]] = {}
+        for number, entry in enumerate(terms.items()):
+            if number % 1000 == 0:
+                check()
+            if key := _key(entry[0]):
+                self._entries.setdefault(key, []).append(entry)
+        self._keys = sorted(self._entries)
+        self._longest = max(map(len, self._keys), default=0)
+        # For each key, the index of the longest other key that it starts with, or -1.
+        self._shorter: list[int] = []
+        for index, key in enumerate(self._keys):
+            self._shorter.append(self._longest_prefix(key, index - 1))
+        # Terms are split into words only once a text has their letters.
+        self._spellings: dict[str, tuple[dict[Words, str], dict[Words, str]]] = {}
+
+    @staticmethod
+    def estimate_bytes(terms: Mapping[str, str]) -> int:
+        """The most memory that a glossary of these terms takes, beyond the terms themselves."""
+        return _BYTES_PER_TERM * len(terms) + _BYTES_PER_CHARACTER * sum(map(len, terms))
+
+    def keys_at(self, folded: str, start: int) -> Iterator[str]:
+        """The keys that `folded` has at `start`, the longest first."""
+        ahead = folded[start : start + self._longest]
+        index = self._longest_prefix(ahead, bisect_right(self._keys, ahead) - 1)
+        while index >= 0:
+            yield self._keys[index]
+            index = self._shorter[index]
+
+    def translation(self, key: str, words: Words) -> str | None:
+        if key not in self._spellings:
+            written = {_words(term): text.strip() for term, text in self._entries[key]}
+            capitals = {tuple(map(str.upper, own)): text for own, text in reversed(written.items())}
+            self._spellings[key] = written, capitals
+        written, capitals = self._spellings[key]
+        if words in written:
+            return written[words]
+        if text := written.get(tuple(map(str.lower, words))):
+            return text[0].upper() + text[1:] if words[0][0].isupper() else text
+        return capitals.get(words)
+
+    def _longest_prefix(self, text: str, index: int) -> int:
+        """Every key that starts `text` also starts the last key that sorts before `text`."""
+        while index >= 0 and not text.startswith(self._keys[index]):
+            index = self._shorter[index]
+        return index
 
 
-def find_terms(glossaries: Sequence[Glossary], text: str) -> Iterator[tuple[int, int, str]]:
+def find_terms(
+    glossaries: Sequence[Glossary], text: str, is_allowed: Callable[[int, int], bool]
+) -> Iterator[tuple[int, int, str]]:
     """Each term's start, end and translation. The longest wins, and then the first glossary."""
-    text = _CLITIC.sub("\0", text)
-    words = TOKEN.findall(text)
-    index = position = 0
+    tokens = [(token.span(), word) for token, word in _tokens(text)]
+    words = [word for _, word in tokens]
+    folded_words = [word.casefold() for word in words]
+    folded, offsets = "".join(folded_words), list(accumulate(map(len, folded_words), initial=0))
+    index = 0
     while index < len(words):
-        found = (match for each in glossaries for match in _matches(each.root, words, index))
-        end, translation = max(found, key=lambda match: match[0], default=(index + 1, ""))
-        start = text.index(words[index], position)
-        for word in words[index:end]:
-            position = text.index(word, position) + len(word)
+        start, best, translation = tokens[index][0][0], index, None
+        for glossary in glossaries:
+            for key in glossary.keys_at(folded, offsets[index]):
+                end = bisect_left(offsets, offsets[index] + len(key), index)
+                if end <= best:
+                    break
+                is_whole = offsets[end] == offsets[index] + len(key)
+                if not is_whole or not is_allowed(start, tokens[end - 1][0][1]):
+                    continue
+                if found := glossary.translation(key, tuple(words[index:end])):
+                    best, translation = end, found
         if translation:
-            yield start, position, translation
-        index = end
+            yield start, tokens[best - 1][0][1], translation
+        index = max(best, index + 1)
 
 
-def _matches(node: _Node, words: list[str], start: int) -> Iterator[tuple[int, str]]:
-    for end in range(start + 1, len(words) + 1):
-        if (following := node.following.get(words[end - 1].casefold())) is None:
-            return
-        node = following
-        if node.terms and (translation := _translation(node.terms, tuple(words[start:end]))):
-            yield end, translation
+def _key(term: str) -> str:
+    return "".join(ordinary(term).replace("’", "'").casefold().split())
 
 
-def _translation(terms: dict[tuple[str, ...], str], words: tuple[str, ...]) -> str | None:
-    if words in terms:
-        return terms[words]
-    if translation := terms.get(tuple(word.lower() for word in words)):
-        return translation[0].upper() + translation[1:] if words[0][0].isupper() else translation
-    return next(iter(terms.values())) if "".join(words).isupper() else None
+def _tokens(text: str) -> Iterator[tuple[regex.Match[str], str]]:
+    for token in TOKEN.finditer(_CLITIC.sub("\0", text)):
+        if word := ordinary(text[token.start() : token.end()]).replace("’", "'"):
+            yield token, word
+
+
+def _words(term: str) -> Words:
+    return tuple(word for _, word in _tokens(term))

@@ -1,14 +1,15 @@
 """Finds what must come back unchanged, and turns each piece into a mark."""
 
-import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from itertools import groupby, islice
+from dataclasses import dataclass
+from itertools import accumulate
 
 import regex
 
-from ct2serve.errors import TooLarge
+from ct2serve.text.markup.choices import Branching, Count
 from ct2serve.text.markup.glossary import Glossary, find_terms
+from ct2serve.text.markup.icu import CHOICE_START, Choice, parse_choice
 from ct2serve.text.markup.passages import (
     Mark,
     Part,
@@ -23,13 +24,14 @@ from ct2serve.text.markup.passages import (
 from ct2serve.text.markup.writing import KEPT
 
 MAX_TAG_DEPTH = 32
-# In one passage, such as a plain text.
-MAX_PIECES = 250_000
+_LONGEST_EMPHASIS = 1000
+# Stands for a format's own word while the text around it is searched.
+_OBJECT = "\ufffc"
 
 # Every repeat is possessive, and is bounded or starts only at the beginning of a word, so that
 # the search takes linear time.
 FENCED_CODE = r"(?<![^\n\r])[ ]{0,8}+```[^`\n\r]{0,100}+[\n\r](?s:.*?)(?<=[\n\r])[ ]{0,8}+```"
-_LINK_CHARACTER = r"[^\s<>\"“”«»`()\[\]\p{Extended_Pictographic}\u3000-\u303f\uff00-\uff65]"
+_LINK_CHARACTER = r"[^\s<>\"“”«»`()\[\]\p{Extended_Pictographic}\u3000-\u303f\uff00-\uff65\ufffc]"
 _LINK_PUNCTUATION = r"[.,;:!?'’*…]"
 _LINK_TAIL = (
     rf"(?:{_LINK_PUNCTUATION}*+(?:{_LINK_CHARACTER}{{1,2000}}(?<!{_LINK_PUNCTUATION})"
@@ -41,9 +43,9 @@ _WORDS = [
     # A fenced block, other code, and terminal colours
     FENCED_CODE,
     r"``[^\n]{1,500}?``|(?<![a-zA-Z])`[^`\n]{1,500}+`|\x1b\[[\d;]{0,40}+[a-zA-Z]",
-    # Links, and the target of a Markdown link
+    # Links, and the label that a Markdown reference or footnote defines
     rf"(?<![a-zA-Z0-9])(?:[a-zA-Z][a-zA-Z0-9+]{{1,15}}+://|www\.|mailto:){_LINK_TAIL}",
-    r"(?<=\]\()[^\s()]{1,500}+(?=\))",
+    r"(?<=\]\()[^\s()]{1,500}+(?=\))|(?<=(?:^|[\n\r])[ ]{0,3})\[[^\[\]\n]{1,100}+\]:(?=\s)",
     # Addresses, mentions, hashtags and emoji short codes
     r"(?<![\w.+@-])@?[\w.+-]{1,64}+@[\w-]{1,63}+(?:\.[\w-]{1,63}+){1,8}+",
     r"(?<![a-zA-Z0-9@])@\w++(?:[.-]\w++)*+|(?<![\w&#])#\d*+\p{L}\w*+",
@@ -74,90 +76,192 @@ _EMOJI = (
     r"|(?![©®™‼⁉](?!\ufe0f))\p{Extended_Pictographic}"
     r"[\ufe0e\ufe0f\u200d\U000e0020-\U000e007f]*+|(?<=\p{Emoji_Modifier})[\u200d\ufe0f]++){1,1000}+"
 )
-_TAG = r"<(?P<closing>/)?(?P<name>[a-zA-Z0-9][\w:.-]{0,40}+)(?:\s[^<>\n]{0,500}+|/)?>"
-_PIECE = regex.compile("|".join([_TAG, rf"(?P<emoji>{_EMOJI})", *_WORDS]))
+# Words between angle brackets are prose, unless they are written like attributes.
+_BARE_ATTRIBUTES = (
+    "allowfullscreen|async|autofocus|autoplay|checked|controls|defer|disabled|download|hidden|"
+    "loop|multiple|muted|open|readonly|required|reversed|selected"
+)
+_ATTRIBUTES = (
+    r"\s(?=[^<>\n=]{0,200}+=\s?\\?[\"'{])[^<>\n]{0,500}+"
+    rf"|(?:\s++(?:[\w:.-]++=[^\s<>]*+|\w*+[-:@#*][\w:.-]++|{_BARE_ATTRIBUTES})){{0,40}}+\s*+/?"
+)
+_TAG = rf"<(?P<closing>/)?(?P<name>[a-zA-Z0-9][\w:.-]{{0,40}}+)(?:{_ATTRIBUTES})>"
+# Markdown's links and emphasis, which go around words as tags do.
+_LINK_END = r"\](?:\([^\s()]{1,500}+(?: \"[^\"\n]{0,200}+\")?\)|\[[^\[\]\n]{0,100}+\])"
+_EMPHASIS = r"(?:\*{1,3}+|_{1,2}+|~~)"
+_MARKDOWN = (
+    rf"(?P<opens>(?<![\w\]])!?\[(?!\^|\d++\]\[)(?=[^\[\]\n]{{1,300}}+{_LINK_END})"
+    rf"|(?<![\w*~\\]){_EMPHASIS}(?=[^\s*_~.,;:!?)]))"
+    rf"|(?P<closes>{_LINK_END}|(?<=[^\s*_~\\]){_EMPHASIS}(?![\w*~]))"
+)
+# A footnote or citation sign, and a power, which tokenizers would flatten.
+_NOTE = r"(?P<note>\[\^[^\s\[\]]{1,100}+\](?!:)|(?<=\S)\[\d{1,4}+(?:[,–-] ?\d{1,4}+){0,9}+\](?!\())"
+_POWER = r"(?P<power>(?<![\w.,])\d++(?:[.,]\d++)?(?:[⁺⁻]?[⁰¹²³⁴-⁹]++|\^-?\d++|[eE][-+]?\d{1,3}+\b))"
+_FIRST = [rf"(?P<choice>{CHOICE_START})", _TAG, rf"(?P<emoji>{_EMOJI})", _NOTE, _POWER]
+_PIECE = regex.compile("|".join([*_FIRST, *_WORDS, _MARKDOWN]))
+_PIECE_IN_PLURAL = regex.compile("|".join([*_FIRST, "#", *_WORDS, _MARKDOWN]))
+# A placeholder stands for a number if its type or name says so, or a plural noun follows it.
+_NUMERIC = regex.compile(
+    r"%(?:\d+\$|\(\w+\)|<\w+>)?[-+#0]*\d*(?:\.\d+)?[hlLqjzt]{0,2}[diufn]"
+    r"|\{\s*\w*\s*(?:, *number\b.*|:[,\d.]*[dfnN]\d*)\}"
+    r"|(?=[%${:])[\W]+(?:(?:\w*_)?(?i:count|num|total|quantity|qty)|n|(?i:number)|\w+(?:Count|Total)"
+    r"|(?:n|num|number)[_A-Z]\w+)(?:\)s)?\W*"
+)
+_UNNAMED = regex.compile(r"%(?:\d+\$)?[s@]|%L?\d+|\{\d*\}")
+_BEFORE_PLURAL = regex.compile(
+    r"(?<=[\w,:] (?<!\b(?i:the|your|my|this|its) ))\S+ [a-z]{2,}(?<![aisu]|doe)s\b"
+)
 # Most prose has none of these, and needs no closer look.
 _SUSPECT = regex.compile(
-    r"[^\p{L}\p{M}\d\s.,;:!?'\"“”‘’()–—£€。，、-]|[.:][\w+-]|--|\(\)|[\u20e3ℹ]|[!-~]{100}"
+    r"[^\p{L}\p{M}\d\s.,;:!?'\"“”‘’()–—£€。，、-]|[.:][\w+-]|--|\(\)|[\u20e3ℹ]|[!-~]{100}|\d[eE]"
 )
 _VOID_TAGS = {"br", "hr", "img", "wbr"}
 
 
+class Term(Mark):
+    """Its content is a glossary's translation, and not the source's own text."""
+
+
+@dataclass(slots=True)
+class _Piece:
+    start: int
+    end: int
+    role: Role = Role.WORD
+    # Only for a tag or a Markdown sign: what its partner has too, and whether it is the second.
+    name: str = ""
+    closes: bool = False
+    is_count: bool = False
+    choice: Choice | None = None
+    # A glossary's translation.
+    term: str = ""
+
+
 def protect(passage: Passage, glossaries: Sequence[Glossary] = ()) -> list[Part]:
     """Its parts, with a mark in place of each protected piece and each glossary term."""
-    parts, breaks = passage.parts, passage.breaks
-    # Tags in the text could cross those of a format, so they pair up only where there are none.
-    pair_tags = all(isinstance(part, str) for part in parts)
-    protected: list[Part] = []
-    for is_word, group in groupby(parts, lambda part: has_role(part, Role.WORD)):
-        run = list(group)
-        protected += run if is_word else _protect_run(run, glossaries, breaks, pair_tags)
-    return protected
+    return _protect(passage, glossaries, None, "other")
 
 
-def _protect_run(
-    parts: list[Part],
-    glossaries: Sequence[Glossary],
-    breaks: re.Pattern[str] | None,
-    pair_tags: bool,
+def _protect(
+    passage: Passage, glossaries: Sequence[Glossary], plural: Choice | None, selector: str
 ) -> list[Part]:
-    text = "".join(map(flat, parts))
-    matches = list(islice(_PIECE.finditer(text), MAX_PIECES + 1)) if _SUSPECT.search(text) else []
-    if len(matches) > MAX_PIECES:
-        raise TooLarge(f"A text may have {MAX_PIECES} protected pieces; send it in parts.")
-    roles = _roles(matches, pair_tags)
-    pieces = [(*match.span(), role, "") for match, role in zip(matches, roles, strict=True)]
+    parts = passage.parts
+    text = "".join(_OBJECT if has_role(part, Role.WORD) else flat(part) for part in parts)
+    pieces = list(_pieces(text, plural is not None)) if _SUSPECT.search(text) else []
+    # Tags in the text could cross those of a format, so they pair up only where there are none.
+    if all(isinstance(part, str) for part in parts):
+        _pair_up(pieces, text)
+    pieces = [
+        p for p in pieces if p.role is not Role.WORD or not p.name.startswith(("*", "_", "~"))
+    ]
     if glossaries:
-        taken = [match.span() for match in matches]
-        taken += [match.span() for match in breaks.finditer(text)] if breaks else []
-        pieces = sorted([*pieces, *_terms(glossaries, text, taken)], key=lambda piece: piece[0])
+        pieces = _with_terms(pieces, text, passage, glossaries)
     if not pieces:
         return parts
-    chunks = cut(parts, [piece[:2] for piece in pieces])
+    chunks = cut(parts, [(piece.start, piece.end) for piece in pieces])
     protected = chunks[0]
-    for (_, _, role, term), inside, after in zip(pieces, chunks[1::2], chunks[2::2], strict=True):
-        inside = (
-            with_edge_marks(protected, inside, after) if len(inside) > 1 and not term else inside
-        )
+    for piece, inside, after in zip(pieces, chunks[1::2], chunks[2::2], strict=True):
+        if piece.choice:
+            protected += [_branching(piece.choice, inside, passage, glossaries), *after]
+            continue
+        if len(inside) > 1 and not piece.term:
+            inside = with_edge_marks(protected, inside, after)
         marks = [part for part in inside if isinstance(part, Mark)]
         # A piece may move, and must not take half of a pair with it.
         paired = sum(mark.role in (Role.OPEN, Role.CLOSE) for mark in marks)
-        if term or 2 * len(partners(marks)) < paired:
-            content: list[Part] = [term or "".join(p for p in inside if isinstance(p, str))]
-            protected += [Mark(role, content=content), *marks, *after]
+        if piece.term or 2 * len(partners(marks)) < paired:
+            inside = [piece.term or "".join(p for p in inside if isinstance(p, str))]
+            after = marks + after
+        source = text[piece.start : piece.end]
+        if plural and source in ("#", f"{{{plural.name}}}", f"{{{plural.name}, number}}"):
+            own = plural if source == "#" else None
+            protected.append(Count(Role.WORD, content=inside, selector=selector, plural=own))
+        elif piece.term:
+            protected.append(Term(Role.WORD, content=inside))
         else:
-            protected += [Mark(role, content=inside), *after]
+            protected.append((Count if piece.is_count else Mark)(piece.role, content=inside))
+        protected += after
     return protected
 
 
-def _terms(
-    glossaries: Sequence[Glossary], text: str, taken: list[tuple[int, int]]
-) -> Iterator[tuple[int, int, Role, str]]:
-    offset = 0
-    for limit, resume in [*sorted(taken), (len(text), len(text))]:
-        for start, end, translation in find_terms(glossaries, text[offset:limit]):
-            yield offset + start, offset + end, Role.WORD, translation
-        offset = max(offset, resume)
+def _pieces(text: str, in_plural: bool) -> Iterator[_Piece]:
+    pattern, position = _PIECE_IN_PLURAL if in_plural else _PIECE, 0
+    while match := pattern.search(text, position, concurrent=len(text) - position > 10_000):
+        piece, name = _Piece(*match.span()), (match["name"] or "").lower()
+        if match["choice"]:
+            piece.choice = parse_choice(text, piece.start)
+            piece.end = piece.choice.end
+        elif match["emoji"] or name in _VOID_TAGS:
+            piece.role = Role.SYMBOL
+        elif match["note"]:
+            piece.role = Role.POINT
+        elif sign := match["opens"] or match["closes"]:
+            piece.name, piece.closes = sign if sign[0] in "*_~" else "[", bool(match["closes"])
+        elif name:
+            piece.name, piece.closes = f"<{name}", bool(match["closing"])
+        else:
+            piece.is_count = bool(match["power"]) or _stands_for_number(match)
+        yield piece
+        position = piece.end
 
 
-def _roles(matches: list[regex.Match[str]], pair_tags: bool) -> list[Role]:
+def _stands_for_number(match: regex.Match[str]) -> bool:
+    if _UNNAMED.fullmatch(match[0]):
+        return bool(_BEFORE_PLURAL.match(match.string, match.start(), match.end() + 40))
+    return len(match[0]) < 80 and bool(_NUMERIC.fullmatch(match[0]))
+
+
+def _pair_up(pieces: list[_Piece], text: str) -> None:
     """Tags that nest properly go around words. Any other, such as `<name>`, is a word itself."""
-    roles = [Role.WORD] * len(matches)
-    unclosed: defaultdict[str, list[int]] = defaultdict(list)
-    pairs: list[tuple[int, int]] = []
-    for index, match in enumerate(matches):
-        name = (match["name"] or "").lower()
-        if match["emoji"] or name in _VOID_TAGS:
-            roles[index] = Role.SYMBOL
-        elif name and pair_tags and not match["closing"]:
-            unclosed[name].append(index)
-        elif unclosed[name]:
-            pairs.append((unclosed[name].pop(), index))
+    unclosed: defaultdict[str, list[_Piece]] = defaultdict(list)
+    pairs: list[tuple[_Piece, _Piece]] = []
+    for piece in pieces:
+        if piece.name and not piece.closes:
+            unclosed[piece.name].append(piece)
+        elif unclosed[piece.name]:
+            first = unclosed[piece.name].pop()
+            is_near = piece.start - first.end < _LONGEST_EMPHASIS
+            if piece.name[0] == "<" or (is_near and "\n" not in text[first.end : piece.start]):
+                pairs.append((first, piece))
     ends: list[int] = []
-    for start, end in sorted(pairs):
-        while ends and ends[-1] < start:
+    for first, second in sorted(pairs, key=lambda pair: pair[0].start):
+        while ends and ends[-1] <= first.start:
             ends.pop()
-        if (not ends or end < ends[-1]) and len(ends) < MAX_TAG_DEPTH:
-            roles[start], roles[end] = Role.OPEN, Role.CLOSE
-            ends.append(end)
-    return roles
+        if (not ends or second.end < ends[-1]) and len(ends) < MAX_TAG_DEPTH:
+            first.role, second.role = Role.OPEN, Role.CLOSE
+            ends.append(second.end)
+
+
+def _with_terms(
+    pieces: list[_Piece], text: str, passage: Passage, glossaries: Sequence[Glossary]
+) -> list[_Piece]:
+    """A term may hold whole pieces, as `Node.js` does, but no part of one, and no markup."""
+    within, barred = bytearray(len(text) + 1), bytearray(len(text))
+    spans = [match.span() for match in passage.breaks.finditer(text)] if passage.breaks else []
+    for piece in pieces:
+        within[piece.start + 1 : piece.end] = b"\1" * (piece.end - piece.start - 1)
+        if piece.choice or piece.role in (Role.OPEN, Role.CLOSE, Role.POINT):
+            spans.append((piece.start, piece.end))
+    for start, end in spans:
+        barred[start:end] = b"\1" * (end - start)
+
+    def is_allowed(start: int, end: int) -> bool:
+        return not (
+            within[start] or within[end] or 1 in barred[start:end] or _OBJECT in text[start:end]
+        )
+
+    terms = [_Piece(a, b, term=term) for a, b, term in find_terms(glossaries, text, is_allowed)]
+    ordered = sorted(terms + pieces, key=lambda piece: piece.start)
+    reached = accumulate((piece.end for piece in ordered), max, initial=0)
+    return [piece for piece, end in zip(ordered, reached, strict=False) if piece.start >= end]
+
+
+def _branching(
+    choice: Choice, parts: list[Part], passage: Passage, glossaries: Sequence[Glossary]
+) -> Branching:
+    spans = [(branch.start - choice.start, branch.end - choice.start) for branch in choice.branches]
+    chunks, plural = cut(parts, spans), None if choice.kind == "select" else choice
+    branches = [
+        _protect(Passage(own, passage.breaks), glossaries, plural, branch.selector)
+        for branch, own in zip(choice.branches, chunks[1::2], strict=True)
+    ]
+    return Branching(Role.WORD, content=parts, choice=choice, syntax=chunks[::2], branches=branches)

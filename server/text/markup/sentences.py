@@ -1,14 +1,21 @@
 """Takes a passage apart into sentences for the model, and puts their translations back."""
 
-import unicodedata
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from itertools import count, islice
 
 import regex
 
-from ct2serve.errors import TooLarge
+from ct2serve.text.markup import escapes
+from ct2serve.text.markup.choices import (
+    MAX_VARIANTS,
+    Branching,
+    Count,
+    Variant,
+    has_branches,
+    variants,
+)
 from ct2serve.text.markup.glossary import Glossary
+from ct2serve.text.markup.matching import Evidence, Span
 from ct2serve.text.markup.passages import (
     Mark,
     Part,
@@ -20,74 +27,106 @@ from ct2serve.text.markup.passages import (
     with_edge_marks,
 )
 from ct2serve.text.markup.placement import Layout
-from ct2serve.text.markup.protection import protect
+from ct2serve.text.markup.protection import Term, protect
 from ct2serve.text.markup.splitting import sentence_spans
-from ct2serve.text.markup.writing import FIRST_KEPT, KEPT_WORD, gap_after, has_letters
+from ct2serve.text.markup.writing import (
+    KEPT_WORD,
+    gap_after,
+    has_letters,
+    kept_character,
+    ordinary,
+)
 
-# In one passage, such as a plain text.
-MAX_SENTENCES = 250_000
+_BROKEN_CHOICE = "its plural or select syntax is broken, so that part is left as it was"
+_FRAGMENT = "it was translated apart from the rest of its sentence, which has a plural or select"
 
 # "The bread is done 🍞 Bring butter." A short word before the emoji would lead up to a name.
 _BEFORE_SYMBOL = regex.compile(r"(?r)\s\p{Ll}{4,}\s*$")
 _AFTER_SYMBOL = regex.compile(r"\s*+\p{Lu}\p{Ll}*+\s++\p{Ll}")
 _TOUCHES_AFTER = regex.compile(r"-?(?=[\p{L}\p{N}])")
 _TOUCHES_BEFORE = regex.compile(r"(?r)(?<=[\p{L}\p{N}])-?$")
+# In an ICU message, the apostrophe of `d'{name}` would turn the placeholder into plain text.
+_QUOTES_SYNTAX = regex.compile(rf"'(?={KEPT_WORD.pattern}|$)")
 
 
 class Sentence:
     """`text` is what gets translated: one line, with one private character for each kept word."""
 
-    def __init__(self, parts: list[Part], ordered: bool) -> None:
-        self.parts = parts
-        self._words = {}
-        indexes = count(FIRST_KEPT)
-        visible: list[Part] = []
-        for part in parts:
-            if isinstance(part, Mark) and part.role is Role.WORD:
-                self._words[character := chr(next(indexes))] = part
-                visible.append(character)
-            else:
-                visible.append(part)
-        self.text = unicodedata.normalize("NFC", " ".join("".join(map(flat, visible)).split()))
+    def __init__(
+        self, parts: list[Part], ordered: bool, in_message: bool = False, is_whole: bool = True
+    ) -> None:
+        self.parts, self._in_message = parts, in_message
+        # The end of a warning about it, whatever its translation.
+        self.problem = None if is_whole else _FRAGMENT
+        written = "".join(map(flat, parts))
+        self._escapes = escapes.escapes_in(written, in_message=in_message)
+        self._mnemonic = escapes.find_mnemonic(written)
+        self._words: dict[str, Mark] = {}
+        visible = list(map(self._visible, parts))
+        self.text = " ".join("".join(map(flat, visible)).split())
         has_marks = any(isinstance(part, Mark) for part in visible)
         self._layout = Layout(visible, ordered) if has_marks else None
 
-    def phrases(self) -> list[str]:
-        """The marked stretches, whose own translations show where their marks belong."""
-        return self._layout.phrases() if self._layout else []
+    @property
+    def spans(self) -> Sequence[Span]:
+        """The tokens of `text` whose counterparts show where the marks belong."""
+        return self._layout.spans if self._layout else ()
 
-    def rebuilt(self, translation: str, phrases: dict[str, str]) -> tuple[list[Part], bool]:
-        """The translation with every mark in it, and whether each pair found words to enclose."""
+    def rebuilt(
+        self, translation: str, evidence: Mapping[Span, Evidence]
+    ) -> tuple[list[Part], bool]:
+        """The translation with every mark in it, and whether each pair is sure of its words."""
         if translation == self.text:
             return self.parts, True
-        for character in self._words:
-            translation = self._set_apart(character, translation)
         parts: list[Part] = [translation]
-        all_placed = True
+        is_sure = True
         if self._layout:
-            parts, all_placed = self._layout.apply(translation, phrases)
-        return [piece for part in parts for piece in self._restored(part)], all_placed
+            parts, is_sure = self._layout.apply(translation, evidence)
+        if self._mnemonic:
+            texts = [part for part in parts if isinstance(part, str)]
+            marked = iter(escapes.with_mnemonic(texts, self._mnemonic))
+            parts = [next(marked) if isinstance(part, str) else part for part in parts]
+        return [piece for part in parts for piece in self._restored(part)], is_sure
+
+    def set_apart(self, translation: str) -> str:
+        """Models make compounds, but `https://example.org-Seite` is another link."""
+        for character, mark in self._words.items():
+            if not _stands_alone(mark):
+                continue
+            was_before, _, was_after = self.text.partition(character)
+            before, _, after = translation.partition(character)
+            if (touch := _TOUCHES_AFTER.match(after)) and not _TOUCHES_AFTER.match(was_after):
+                after = " " + after[touch.end() :]
+            if (touch := _TOUCHES_BEFORE.search(before)) and not _TOUCHES_BEFORE.search(was_before):
+                before = before[: touch.start()] + " "
+            translation = before + character + after
+        return translation
+
+    def _visible(self, part: Part) -> Part:
+        if isinstance(part, str):
+            text = ordinary(escapes.unescaped(part, self._escapes))
+            return text.replace("&", "") if self._mnemonic else text
+        if part.role is not Role.WORD:
+            return part
+        if isinstance(part, Branching):
+            self.problem = _BROKEN_CHOICE
+        # A format's word that starts with a digit is a number, such as a power.
+        selector = "other" if part.markup[:1].isdigit() else None
+        character = kept_character(
+            len(self._words), part.selector if isinstance(part, Count) else selector
+        )
+        self._words[character] = part
+        return character
 
     def _restored(self, part: Part) -> Iterable[Part]:
-        if isinstance(part, Mark) or not self._words:
+        if isinstance(part, Mark):
+            return [part]
+        if self._in_message:
+            part = _QUOTES_SYNTAX.sub("’", part)
+        part = escapes.escaped(part, self._escapes)
+        if not self._words:
             return [part]
         return [self._words.get(piece, piece) for piece in KEPT_WORD.split(part) if piece]
-
-    def _set_apart(self, character: str, translation: str) -> str:
-        """Models make compounds, and `https://example.org-Seite` is another link."""
-        content = self._words[character].content
-        text = "".join(map(flat, content or []))
-        if not text[-1:].isalnum() and not text.endswith("/"):
-            return translation
-        if not any(sign in text for sign in "@#$/._"):
-            return translation
-        was_before, _, was_after = self.text.partition(character)
-        before, _, after = translation.partition(character)
-        if (touch := _TOUCHES_AFTER.match(after)) and not _TOUCHES_AFTER.match(was_after):
-            after = " " + after[touch.end() :]
-        if (touch := _TOUCHES_BEFORE.search(before)) and not _TOUCHES_BEFORE.search(was_before):
-            before = before[: touch.start()] + " "
-        return before + character + after
 
 
 @dataclass(slots=True)
@@ -97,48 +136,60 @@ class Segmented:
     passage: Passage
     gaps: list[list[Part]]
     sentences: list[Sentence]
+    has_terms: bool = False
 
     def rebuilt(self, translations: list[list[Part]]) -> list[Part]:
+        rows = list(zip(self.sentences, translations, self.gaps[1:], strict=True))
+        if not self.has_terms and all(own is sentence.parts for sentence, own, _ in rows):
+            return self.passage.parts
         parts = list(self.gaps[0])
-        rows = zip(self.sentences, translations, self.gaps[1:], strict=True)
         for number, (sentence, translation, gap) in enumerate(rows, 1):
-            if number < len(self.sentences):
+            if number < len(rows):
                 gap = _respaced(gap, sentence.text, "".join(map(flat, translation)))
             parts += translation + gap
-        parts = list(_expanded(parts))
-        untouched = all(
-            translation is sentence.parts
-            for sentence, translation in zip(self.sentences, translations, strict=True)
-        )
-        # The gaps may hold glossary terms.
-        if untouched and _text(parts) == _text(self.passage.parts):
-            return self.passage.parts
-        return parts
+        return list(_expanded(parts))
 
 
 def segment(passage: Passage, language: str | None, glossaries: Sequence[Glossary]) -> Segmented:
-    parts = protect(passage, glossaries)
+    segmented = Segmented(passage, [[]], [])
+    _add(segmented, Variant(protect(passage, glossaries), MAX_VARIANTS), language, in_message=False)
+    return segmented
+
+
+def _add(segmented: Segmented, text: Variant, language: str | None, *, in_message: bool) -> None:
+    passage, gaps = segmented.passage, segmented.gaps
+    segmented.has_terms |= any(isinstance(part, Term) for part in text.parts)
+    chunks = cut(text.parts, _sentence_spans(text.parts, passage, language))
+    gaps[-1] += chunks[0]
+    for inside, after in zip(chunks[1::2], chunks[2::2], strict=True):
+        if any(map(has_branches, inside)):
+            for piece in variants(with_edge_marks(gaps[-1], inside, after), text.budget):
+                if isinstance(piece, Variant):
+                    _add(segmented, piece, language, in_message=True)
+                else:
+                    gaps[-1] += piece
+        elif any(
+            has_letters(p) if isinstance(p, str) else isinstance(p, Branching) for p in inside
+        ):
+            parts = with_edge_marks(gaps[-1], inside, after)
+            segmented.sentences.append(Sentence(parts, passage.ordered, in_message, text.is_whole))
+            gaps.append([])
+        else:
+            gaps[-1] += inside
+        gaps[-1] += after
+
+
+def _sentence_spans(parts: list[Part], passage: Passage, language: str | None) -> Iterator[Span]:
     text = "".join(map(flat, parts))
-    breaks = list(_symbols_that_end_sentences(parts, text))
+    breaks = list(_marks_that_end_sentences(parts, text))
     if passage.breaks:
         # An emoji reads as a space, but makes no wide gap with those around it.
         layout = "".join(part if isinstance(part, str) else "x" * len(flat(part)) for part in parts)
         breaks = sorted([*breaks, *(match.end() for match in passage.breaks.finditer(layout))])
-    spans = list(islice(sentence_spans(text, language, breaks), MAX_SENTENCES + 1))
-    if len(spans) > MAX_SENTENCES:
-        raise TooLarge(f"A text may have {MAX_SENTENCES} sentences; send it in parts.")
-    chunks = cut(parts, spans)
-    gaps, sentences = [chunks[0]], []
-    for inside, after in zip(chunks[1::2], chunks[2::2], strict=True):
-        if any(isinstance(part, str) and has_letters(part) for part in inside):
-            sentences.append(Sentence(with_edge_marks(gaps[-1], inside, after), passage.ordered))
-            gaps.append(after)
-        else:
-            gaps[-1] += inside + after
-    return Segmented(passage, gaps, sentences)
+    return sentence_spans(text, language, breaks)
 
 
-def _symbols_that_end_sentences(parts: list[Part], text: str) -> Iterator[int]:
+def _marks_that_end_sentences(parts: list[Part], text: str) -> Iterator[int]:
     position = 0
     for part in parts:
         if has_role(part, Role.SYMBOL):
@@ -146,6 +197,16 @@ def _symbols_that_end_sentences(parts: list[Part], text: str) -> Iterator[int]:
             if _BEFORE_SYMBOL.search(before) and _AFTER_SYMBOL.match(text, position):
                 yield position
         position += len(flat(part))
+        if isinstance(part, Branching) and part.ends_sentence:
+            yield position
+
+
+def _stands_alone(word: Mark) -> bool:
+    """A number, an address, or a format's own word. A name may be part of a compound."""
+    if word.content is None or isinstance(word, Count):
+        return True
+    text = "".join(map(flat, word.content))
+    return (text[-1:].isalnum() or text.endswith("/")) and any(sign in text for sign in "@#$/._")
 
 
 def _respaced(gap: list[Part], source: str, translation: str) -> list[Part]:
@@ -159,7 +220,3 @@ def _respaced(gap: list[Part], source: str, translation: str) -> list[Part]:
 def _expanded(parts: list[Part]) -> Iterator[Part]:
     for part in parts:
         yield from part.content if isinstance(part, Mark) and part.content else [part]
-
-
-def _text(parts: list[Part]) -> str:
-    return "".join(part for part in parts if isinstance(part, str))

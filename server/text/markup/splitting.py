@@ -19,8 +19,8 @@ MAX_WEIGHT = 400
 _WINDOW = 20_000
 
 # sentencex keeps a whole quotation together, and a model given several sentences drops some.
-_ENCLOSING = regex.compile(r"[\p{Ps}\p{Pe}\"“”«»‹›`]|(?<!\p{L})['‘’]|['‘’](?!\p{L})")
-_CLOSING = regex.compile(r"(?:[\p{Pe}\"”’'»›]|[“‘«‹](?![\p{L}\p{N}])|\s[»›](?![\p{L}\p{N}]))*+")
+_ENCLOSING = regex.compile(r"[\p{Ps}\p{Pe}\"“”«»‹›`\\]|(?<!\p{L})['‘’]|['‘’](?!\p{L})")
+_CLOSING = regex.compile(r"(?:\\?[\p{Pe}\"”’'»›]|[“‘«‹](?![\p{L}\p{N}])|\s[»›](?![\p{L}\p{N}]))*+")
 # Its rules for other languages than English miss some initials and titles.
 _TITLE = regex.compile(r"(?<!\w)(?:\p{Lu}|Mme|Mlle|Mrs?|Dr|Prof|Sra?)\.$")
 _GOES_ON = regex.compile(r"\s*+[\p{Ll},;:.、，とっ]")

@@ -1,11 +1,12 @@
 """Which characters a model cannot read, or would not hand back."""
 
-import json
 import re
 import unicodedata
 from collections.abc import Callable
 from functools import lru_cache
 from pathlib import Path
+
+from ct2serve.text.model.vocabulary import read_vocabulary
 
 _SPECIAL_TOKEN = re.compile(r"<\S+>")
 _BYTE_TOKEN = re.compile(r"<0x[0-9A-F]{2}>")
@@ -14,9 +15,38 @@ _BYTE_TOKEN = re.compile(r"<0x[0-9A-F]{2}>")
 class Alphabet:
     def __init__(self, folder: Path, encode: Callable[[str], list[str]]) -> None:
         self._encode = encode
-        self._source = _characters(folder, "source") or _characters(folder, "shared")
-        self._target = _characters(folder, "target") or self._source
+        # With source features there are several vocabularies, and the first has the words.
+        names = ["shared_vocabulary", "source_vocabulary", "source_1_vocabulary"]
+        source_tokens = read_vocabulary(folder, *names) or []
+        target_tokens = read_vocabulary(folder, "target_vocabulary")
+        source = _characters(source_tokens)
+        target = _characters(target_tokens) if target_tokens else source
+        self.token_count = len(target_tokens or source_tokens)
+        self._source, self._target = source, target
         self._lacks = lru_cache(maxsize=8192)(self._find_out)
+        # The letters that it can write in lower case only, and the tokens that have them.
+        self._without_capital = {
+            c for c in target if c.islower() and c.upper() not in target and len(c.upper()) == 1
+        }
+        tokens = (
+            t for t in target_tokens or source_tokens if not self._without_capital.isdisjoint(t)
+        )
+        self._their_tokens = " ".join(tokens).lower()
+
+    def spellings(self, ending: str) -> list[str]:
+        """The words that a letter without a capital makes with `ending`, the likeliest first.
+
+        A word is likely if a token holds much of it, as "Veränderung" does of "änderung".
+        """
+
+        def likelihood(word: str) -> tuple[int, int]:
+            known = (n for n in range(len(word), 0, -1) if word[:n] in self._their_tokens)
+            return next(known, 0), self._their_tokens.count(word[:2])
+
+        ranked = sorted(
+            (likelihood(letter + ending), letter + ending) for letter in self._without_capital
+        )
+        return [word for (_, count), word in reversed(ranked) if count]
 
     def missing_from(self, text: str) -> set[str]:
         return set(filter(self._lacks, set(text))) if self._source else set()
@@ -38,10 +68,5 @@ class Alphabet:
         )
 
 
-def _characters(folder: Path, side: str) -> set[str]:
-    tokens: list[str] = []
-    # With source features there are several, and the first has the words.
-    for path in sorted(folder.glob(f"{side}_*vocabulary.*"))[:1]:
-        text = path.read_text("utf-8", errors="replace")
-        tokens = json.loads(text) if path.suffix == ".json" else text.split("\n")
+def _characters(tokens: list[str]) -> set[str]:
     return set("".join(token for token in tokens if not _SPECIAL_TOKEN.fullmatch(token)))

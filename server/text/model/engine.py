@@ -1,5 +1,6 @@
 """CTranslate2's Translator on one device, fed with batches."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -11,6 +12,18 @@ from ct2serve.hosting.parking import Ct2Weights
 from ct2serve.hosting.resources.cores import Width
 from ct2serve.hosting.resources.devices import Placement
 from ct2serve.hosting.resources.openmp import Team
+
+# Scoring holds a logit for each target token and each word of the vocabulary: this many at a time.
+_MAX_LOGITS = 2**23
+# The callback looks at cores and callers once in this many tokens of a sentence.
+_TOKENS_PER_LOOK = 4
+
+
+class Scoring(Decoding):
+    """The key of jobs that decode nothing, but score their target prefix."""
+
+
+SCORING = Scoring()
 
 
 @dataclass(frozen=True)
@@ -32,6 +45,8 @@ class Hypothesis:
     finished: bool = True
     # With `return_attention`: a row per token, a column per token of the segment's source.
     attention: list[list[float]] | None = None
+    # For a scoring job: each token's log-probability.
+    token_scores: Sequence[float] = ()
 
 
 TextBatch = Batch[Segment, list[Hypothesis]]
@@ -48,13 +63,20 @@ def _has_callback(decoding: Decoding) -> bool:
 
 class TextEngine(Ct2Weights):
     def __init__(
-        self, folder: Path, placement: Placement, end_token: str, trial: Segment, **arguments: Any
+        self,
+        folder: Path,
+        placement: Placement,
+        end_token: str,
+        trial: Segment,
+        vocabulary_size: int,
+        **arguments: Any,
     ) -> None:
         import ctranslate2
 
         super().__init__(ctranslate2.Translator(str(folder), **placement.arguments(), **arguments))
         self._end_token = end_token
         self._trial = trial
+        self._max_scored_tokens = _MAX_LOGITS // max(1, vocabulary_size)
         self._allowed_threads = placement.allowed_threads
 
     def try_out(self) -> None:
@@ -62,6 +84,8 @@ class TextEngine(Ct2Weights):
 
     def run(self, batch: TextBatch) -> list[list[Hypothesis]]:
         decoding: Decoding = batch.key
+        if isinstance(decoding, Scoring):
+            return self._score(batch)
         end_tokens = list(decoding.end_token or [self._end_token])
         options = dict(decoding) | {
             "end_token": end_tokens,
@@ -77,7 +101,7 @@ class TextEngine(Ct2Weights):
             team = Team(self._allowed_threads) if self._allowed_threads else None
             options["callback"] = _TokenCallback(
                 batch, end_tokens, team, answer_early=not needs_attention
-            )
+            ).on_token
         prefixes = [segment.target_prefix or None for segment in batch.items]
         try:
             results = self.ct2_model.translate_batch(
@@ -102,6 +126,24 @@ class TextEngine(Ct2Weights):
             for result in results
         ]
 
+    def _score(self, batch: TextBatch) -> list[list[Hypothesis]]:
+        longest = max(segment.max_length for segment in batch.items)
+        size = max(1, self._max_scored_tokens // (longest + 1))
+        answers = []
+        for start in range(0, len(batch.items), size):
+            segments = batch.items[start : start + size]
+            results = self.ct2_model.score_batch(
+                [segment.source for segment in segments],
+                [segment.target_prefix for segment in segments],
+                max_input_length=0,
+            )
+            for segment, result in zip(segments, results, strict=True):
+                scores = result.log_probs[:-1]  # The last is the end token's.
+                answers.append(
+                    [Hypothesis(segment.target_prefix, sum(scores), token_scores=scores)]
+                )
+        return answers
+
 
 class _TokenCallback:
     """Sees each token of a greedy batch, so that no sentence waits for the longest one."""
@@ -117,11 +159,19 @@ class _TokenCallback:
         self._answer_early = answer_early
         self._tokens: list[list[str]] = [[] for _ in batch.items]
         self._log_probs = [0.0] * len(batch.items)
+        # The number of tokens at which each item is next looked at.
+        self._next_look = [1] * len(batch.items)
 
-    def __call__(self, step: Any) -> bool:
-        """True stops this one item."""
-        self._unfinished += not self._tokens[step.batch_id]
-        stops = self._record(step)
+    def on_token(self, step: Any) -> bool:
+        """True stops this one item. It holds the GIL for every token, so it does little."""
+        index = step.batch_id
+        tokens = self._tokens[index]
+        tokens.append(step.token)
+        self._log_probs[index] += step.log_prob
+        if len(tokens) < self._next_look[index] and not step.is_last:
+            return False
+        self._unfinished += len(tokens) == 1
+        stops = self._stops(index, step.is_last)
         self._unfinished -= stops
         if self._team and self._unfinished:
             self._team.adjust()
@@ -129,12 +179,10 @@ class _TokenCallback:
             self._team.release()
         return stops
 
-    def _record(self, step: Any) -> bool:
-        index = step.batch_id
-        tokens = self._tokens[index]
-        tokens.append(step.token)
-        self._log_probs[index] += step.log_prob
-        if not step.is_last and len(tokens) < self._batch.items[index].max_length:
+    def _stops(self, index: int, is_last: bool) -> bool:
+        tokens, max_length = self._tokens[index], self._batch.items[index].max_length
+        if not is_last and len(tokens) < max_length:
+            self._next_look[index] = min(len(tokens) + _TOKENS_PER_LOOK, max_length)
             return not self._batch.is_wanted(index)
         if self._answer_early:
             score = self._log_probs[index] / len(tokens) ** self._batch.key.length_penalty

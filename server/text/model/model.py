@@ -1,7 +1,7 @@
 """An opened translation model: makes jobs of text, and text of their results."""
 
 import json
-from functools import cached_property
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -20,11 +20,12 @@ from ct2serve.languages import closest
 from ct2serve.text.markup.glossary import Glossary
 from ct2serve.text.model.alphabet import Alphabet
 from ct2serve.text.model.cache import Cache
-from ct2serve.text.model.engine import Hypothesis, Segment, TextEngine, width_for
+from ct2serve.text.model.engine import SCORING, Hypothesis, Segment, TextEngine, width_for
 from ct2serve.text.model.families import find_family
 from ct2serve.text.model.families.base import Family, Frame
 from ct2serve.text.model.passthrough import Passthrough
 from ct2serve.text.model.tokenizers import Tokenizer, open_tokenizer
+from ct2serve.text.model.validation import validate
 
 TextJob = Job[Segment, list[Hypothesis]]
 
@@ -49,6 +50,8 @@ class TextModel:
         self.manifest = manifest
         self.source_tokenizer, self.target_tokenizer = _open_tokenizers(config, folder, manifest)
         self.family = find_family(manifest.family)(manifest, self.source_tokenizer)
+        self.frame = lru_cache(maxsize=1024)(self.family.frame)
+        self.alphabet = Alphabet(folder, self.source_tokenizer.encode)
         self.thresholds = _thresholds(self.family, manifest)
         self.decoding = Decoding().updated(**manifest.decoding | config.decoding.given())
         self.width = width_for(self.decoding)
@@ -61,6 +64,7 @@ class TextModel:
         settings_file = folder / "config.json"
         settings = json.loads(settings_file.read_bytes()) if settings_file.exists() else {}
         self.end_token: str = settings.get("eos_token", "</s>")
+        self._unknown_token: str = settings.get("unk_token", "<unk>")
         adds_end = settings.get("add_source_eos", False)
         self._source_end = [self.end_token] * (self.family.needs_source_end and not adds_end)
         asked = max_input_length
@@ -69,10 +73,6 @@ class TextModel:
         self._max_source_tokens: int = (
             min(self._max_positions, asked or self._max_positions) - added
         )
-
-    @cached_property
-    def alphabet(self) -> Alphabet:
-        return Alphabet(self.folder, self.source_tokenizer.encode)
 
     def glossary(self, target: str | None) -> Glossary | None:
         """The model's own terms: those for any target, and those for this one."""
@@ -110,11 +110,22 @@ class TextModel:
                 f"The output is limited to {longest} tokens, which leaves no room for the target "
                 "prefix or the minimum length."
             )
-        source = frame.before + tokens + self._source_end
-        source = self.passthrough.complete(source) if self.passthrough else source
+        source = self._source(tokens, frame)
         width = max(decoding.beam_size, decoding.num_hypotheses)
         cost = max(len(source), decoding.min_decoding_length) * width
         return Job(Segment(source, longest, target_prefix), decoding, cost)
+
+    def scoring_job(self, tokens: list[str], target: list[str], frame: Frame) -> TextJob | None:
+        """Asks how likely each token of a given translation is. None if either does not fit."""
+        target = frame.target_prefix + target
+        if not 0 < len(tokens) <= self.max_tokens(frame) or len(target) >= self._max_positions - 1:
+            return None
+        source = self._source(tokens, frame, filler=self._unknown_token)
+        return Job(Segment(source, len(target), target), SCORING, max(len(source), len(target)))
+
+    def _source(self, tokens: list[str], frame: Frame, filler: str | None = None) -> list[str]:
+        source = frame.before + tokens + self._source_end
+        return self.passthrough.complete(source, filler) if self.passthrough else source
 
     def tokens_of(self, hypothesis: Hypothesis, frame: Frame) -> list[str]:
         """The translation's own tokens."""
@@ -128,8 +139,16 @@ class TextModel:
         return BatchPolicy(64, 16384) if device == "cpu" else BatchPolicy(128, 32768)
 
     def create_engine(self, placement: Placement) -> Engine:
+        validate(self.folder, self._unknown_token)
         trial = Segment(self.passthrough.complete(["."], ".") if self.passthrough else ["."], 2)
-        return TextEngine(self.folder, placement, self.end_token, trial, **self._engine_arguments)
+        return TextEngine(
+            self.folder,
+            placement,
+            self.end_token,
+            trial,
+            self.alphabet.token_count,
+            **self._engine_arguments,
+        )
 
 
 def _thresholds(family: Family, manifest: Manifest) -> Thresholds:

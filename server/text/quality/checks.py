@@ -4,15 +4,14 @@ import math
 import re
 from collections import Counter
 from enum import Enum
+from operator import eq
 
 import regex
 
 from ct2serve.converters.folder.manifest import Thresholds
 from ct2serve.languages import SPACELESS, language_of
 from ct2serve.text.markup.writing import has_letters, weight
-
-# The source and the target, in canonical spelling, if they are known.
-Languages = tuple[str | None, str | None]
+from ct2serve.text.quality.values import Languages, loses_value, with_amounts_mended
 
 
 class Fault(Enum):
@@ -29,7 +28,7 @@ class Fault(Enum):
     SHORT = "the translation is far shorter than its source, and may be incomplete"
     LONG = "the translation is far longer than its source, and may be invented"
     UNSURE = "the model is unsure of the translation, which may be invented"
-    NUMBER = "the translation lacks a number or its currency"
+    NUMBER = "the translation lacks a number, a time or a currency, or has changed it"
     COPIED = "the translation is a copy of its source"
     UNKNOWN = "the translation needs a character that the model cannot write"
     UNBALANCED = "the translation has a bracket or quotation mark without its partner"
@@ -43,12 +42,10 @@ _SHORTEST = [(150, 0.6), (60, 0.52), (25, 0.35), (0, 0.15)]
 _LONGEST_LOOP = 8
 
 _WORD = regex.compile(rf"(?V1)[{SPACELESS}]|[\w--[{SPACELESS}]]+")
+_LATIN_WORD = re.compile(r"\w+")
+_BEYOND_LATIN = re.compile(r"[^\x00-\u02ff\u2010-\u20ac]")
 _LINE_END = re.compile(r"[\n\r\v\f\x85\u2028\u2029]+")
 _NUMBER = re.compile(r"\d+")
-# A small or round number, or a decade, is often spelled out or written another way.
-_EXACT_NUMBER = re.compile(r"[0-9]{3,}+(?<!00)(?!s)")
-_PRICE_END = re.compile(r"[$€£¥₹] ?(?:\d++[.,](?=\d))*+(\d++)")
-_CURRENCY = regex.compile(r"\p{Sc}|\b[A-Z]{3}\s?\d")
 _SAID_TWICE = re.compile(r"(.+[.!?]) \1")
 _QUOTE = re.compile('["“”„«»]')
 _SINGLE_QUOTE = re.compile(r"(?<!\w)['‘’]|['‘’](?!\w)")
@@ -63,23 +60,17 @@ def is_empty(target: str) -> bool:
 def find_fault(source: str, target: str, languages: Languages, limits: Thresholds) -> Fault | None:
     if is_empty(target):
         return Fault.EMPTY
-    source_words, target_words = _WORD.findall(source), _WORD.findall(target)
-    ours, theirs = _most_repeats(source_words), _most_repeats(target_words)
+    source_words, target_words = _words(source), _words(target)
+    repetition = _repetition_fault(source_words, target_words)
     expected, length = _expected_length(source, languages), weight(target)
-    said_twice = ours == 1 and _SAID_TWICE.fullmatch(target)
-    # Three in a row can be sound, unless they are much of the sentence.
-    loops = theirs > (ours if ours >= 3 else 1.5 * ours + 1) and (
-        theirs > 3 or len(set(target_words)) < 0.7 * len(target_words)
-    )
-    if loops or said_twice or length > (limits.runaway_ratio or math.inf) * expected + 30:
+    said_twice = _SAID_TWICE.fullmatch(target) and _most_repeats(source_words) == 1
+    if said_twice or length > (limits.runaway_ratio or math.inf) * expected + 30:
         return Fault.LOOPING
-    # Models lose count in real repetition, and with it the words that follow.
-    miscounted = ours >= 5 and (theirs < ours or len(set(target_words)) < len(set(source_words)))
-    if miscounted or is_short(source, target, languages, limits):
-        return Fault.SHORT
+    if repetition or _is_short(source, target, languages, limits):
+        return repetition or Fault.SHORT
     if expected >= 20 and length > (limits.long_ratio or math.inf) * expected + 10:
         return Fault.LONG
-    if _lacks_number(source, target):
+    if loses_value(source, target, languages):
         return Fault.NUMBER
     if _is_copy(source_words, target_words, languages):
         return Fault.COPIED
@@ -90,7 +81,17 @@ def find_fault(source: str, target: str, languages: Languages, limits: Threshold
     return None
 
 
-def is_short(source: str, target: str, languages: Languages, limits: Thresholds) -> bool:
+def find_fault_in_joined(
+    source: str, target: str, languages: Languages, limits: Thresholds
+) -> Fault | None:
+    """What can be wrong with a translation whose pieces are each sound."""
+    repetition = _repetition_fault(_words(source), _words(target))
+    if repetition is Fault.LOOPING:
+        return Fault.REPEATED
+    return Fault.SHORT if _is_short(source, target, languages, limits) else repetition
+
+
+def _is_short(source: str, target: str, languages: Languages, limits: Thresholds) -> bool:
     length = weight(source)
     least = next(share for threshold, share in _SHORTEST if length >= threshold)
     if weight(target) < (limits.short_scale or 0) * least * _expected_length(source, languages):
@@ -100,8 +101,8 @@ def is_short(source: str, target: str, languages: Languages, limits: Thresholds)
     return len(numbers) >= 8 and len(kept) < len(numbers) and not numbers <= kept
 
 
-def tidied(source: str, target: str) -> str:
-    """Undoes two habits of models: ending what is no sentence, and changing a unit's case."""
+def tidied(source: str, target: str, languages: Languages) -> str:
+    """Undoes habits of models: ending what is no sentence, and changing units and separators."""
     # SentencePiece pads its sign for an unknown token, even in the middle of a word.
     target = _LINE_END.sub(" ", target if "⁇" in source else target.replace(" ⁇ ", "⁇")).strip()
     if target.endswith((".", "。")) and not _ends_in_abbreviation(target):
@@ -109,12 +110,14 @@ def tidied(source: str, target: str) -> str:
             target = target[:-1] + _like(source[-1], wide=target[-1] == "。")
         elif source[-1].isalnum() or not source[-1].isprintable():
             target = target[:-1].rstrip()
+    if not _NUMBER.search(source):
+        return target
     if units := set(_UNIT.findall(source)):
         spellings = Counter((number, unit.lower()) for number, unit in units)
         for number, unit in units:
             if spellings[number, unit.lower()] == 1:
                 target = re.sub(rf"(?i)(?<!\d)({number} ?){unit}\b", rf"\g<1>{unit}", target)
-    return target
+    return with_amounts_mended(source, target, languages)
 
 
 def _like(punctuation: str, wide: bool) -> str:
@@ -132,6 +135,27 @@ def _expected_length(source: str, languages: Languages) -> float:
     return weight(source) * theirs / ours
 
 
+def _words(text: str) -> list[str]:
+    # The standard library is several times as fast, and agrees on Latin letters.
+    return (_WORD if _BEYOND_LATIN.search(text) else _LATIN_WORD).findall(text)
+
+
+def _repetition_fault(source: list[str], target: list[str]) -> Fault | None:
+    ours, theirs = _most_repeats(source), _most_repeats(target)
+    # Three in a row can be sound, unless they are much of the sentence.
+    if theirs > (ours if ours >= 3 else 1.5 * ours + 1) and (
+        theirs > 3 or len(set(target)) < 0.7 * len(target)
+    ):
+        return Fault.LOOPING
+    # Where the source is mostly repetition, one word too many counts, whole repeat or not.
+    if ours >= 3 and 2 * len(set(source)) < len(source) and _commonest(target) > _commonest(source):
+        return Fault.LOOPING
+    # Models lose count in real repetition, and with it the words that follow.
+    if ours >= 5 and (theirs < ours or len(set(target)) < len(set(source))):
+        return Fault.SHORT
+    return None
+
+
 def _most_repeats(words: list[str]) -> int:
     """How often in a row the most repeated word or short phrase comes."""
     words = [word.lower() for word in words]
@@ -139,24 +163,15 @@ def _most_repeats(words: list[str]) -> int:
         return 1
     most = 1
     for period in range(1, min(_LONGEST_LOOP, len(words) // 2) + 1):
-        run = 0
-        for word, later in zip(words, words[period:], strict=False):
-            run = run + 1 if word == later else 0
-            if run >= most * period:
-                most += 1
+        # A run of matches with the word one period later is that many words beyond the first turn.
+        matches = bytes(map(eq, words, words[period:]))
+        while b"\1" * (most * period) in matches:
+            most += 1
     return most
 
 
-def _lacks_number(source: str, target: str) -> bool:
-    if numbers := _EXACT_NUMBER.findall(source):
-        digits = "".join(str(int(digit)) for digit in filter(str.isdecimal, target))
-        if not all(number in digits for number in numbers):
-            return True
-    # A word after the amount may be the currency's name.
-    ends = _PRICE_END.findall(source)
-    if not ends or _CURRENCY.search(target):
-        return False
-    return any(re.search(rf"(?<!\d){end}(?:[.,;!?)]+\s|\W*$)", target) for end in ends)
+def _commonest(words: list[str]) -> int:
+    return max(Counter(map(str.lower, words)).values(), default=0)
 
 
 def _is_copy(source_words: list[str], target_words: list[str], languages: Languages) -> bool:

@@ -1,6 +1,7 @@
 """Translates sentences, checks each result, and tries other ways with those that are wrong.
 
-In order: another style of stand-in, a lead-in, beam search, a heading in lower case, and then
+A letter that the model cannot write is restored at any step. The other ways are, in order:
+another style of stand-in, a lead-in, beam search, a heading in lower case, and then
 halves, which go the same way. The retries of many sentences share batches too.
 """
 
@@ -15,8 +16,10 @@ from ct2serve.config.schema import Checks
 from ct2serve.converters.folder.manifest import Thresholds
 from ct2serve.text.markup.splitting import clause_end, middle
 from ct2serve.text.markup.writing import gap_after, has_letters, weight
-from ct2serve.text.quality.checks import Fault, Languages, find_fault, is_empty, is_short, tidied
+from ct2serve.text.quality.checks import Fault, find_fault, find_fault_in_joined, is_empty, tidied
+from ct2serve.text.quality.letters import Scorer, with_letters_restored
 from ct2serve.text.quality.standins import STYLES, Masked, hidden_spans
+from ct2serve.text.quality.values import Languages
 
 # The lengths are weights: about characters of English.
 # Beam search needs a batch of its own. For a minor fault, only a text this short is worth it.
@@ -41,7 +44,7 @@ class Candidate(NamedTuple):
     unsure: bool = False
 
 
-class Decoder(Protocol):
+class Decoder(Scorer, Protocol):
     """One model, for one pair of languages."""
 
     languages: Languages
@@ -79,6 +82,7 @@ def translate_once(decoder: Decoder, texts: Sequence[str]) -> list[Outcome]:
 def translate_checked(decoder: Decoder, texts: Sequence[str]) -> list[Outcome]:
     sentences = [_Attempts(decoder, text) for text in texts]
     _attempt(decoder, [sentence for sentence in sentences if sentence.is_open], beam=False)
+    _restore_letters(decoder, sentences)
     if faulty := [sentence for sentence in sentences if sentence.is_open]:
         decoder.count_retries(len(faulty))
         ways: list[tuple[Callable[[_Attempts], bool], bool]] = [
@@ -89,6 +93,7 @@ def translate_checked(decoder: Decoder, texts: Sequence[str]) -> list[Outcome]:
         ]
         for prepare, beam in ways:
             _attempt(decoder, [t for t in faulty if t.is_open and prepare(t)], beam=beam)
+            _restore_letters(decoder, faulty)
         _attempt_pieces(decoder, [sentence for sentence in faulty if sentence.is_open])
     return [sentence.best for sentence in sentences]
 
@@ -102,6 +107,9 @@ class _Attempts:
         self._styles = iter(STYLES)
         self.masked = Masked(text, [], STYLES[0])
         self.best = Outcome(text, fault=Fault.TOO_LONG)
+        # The model's latest output, and whether a retry's beam search made it.
+        self.used_beam = False
+        self.candidates: list[Candidate] = []
         self._tried = self._unsure = self._led_in = False
         self.is_open = has_letters(text)
         if not self.is_open:
@@ -124,13 +132,15 @@ class _Attempts:
         outcomes = [self._judged(candidate) for candidate in candidates]
         if not outcomes:
             return
-        self._unsure = candidates[0].unsure
-        best = min(outcomes, key=lambda outcome: _SEVERITY[outcome.fault])
-        if not self._tried:
-            others = (o.text for o in outcomes if o is not best and not o.fault)
-            self.best, self._tried = replace(best, alternatives=tuple(others)), True
-        elif _SEVERITY[best.fault] < _SEVERITY[self.best.fault]:
-            self.best = best
+        self._unsure, self.candidates = candidates[0].unsure, candidates
+        best = min(outcomes, key=_badness)
+        if not self._tried or _badness(best) < _badness(self.best):
+            # A retry's own beam is no answer to a request for alternatives.
+            others = [
+                o.text for o in outcomes if o is not best and not o.fault and not self.used_beam
+            ]
+            self.best = replace(best, alternatives=tuple(others)) if others else best
+        self._tried = True
         fault = self.best.fault
         self.is_open = not (
             fault is None
@@ -190,8 +200,9 @@ class _Attempts:
         for source, outcome, gap in zip(pieces[1::2], outcomes, pieces[2::2], strict=True):
             text += outcome.text + gap_after(source, outcome.text, gap)
         fault = max((outcome.fault for outcome in outcomes), key=lambda f: _SEVERITY[f])
-        if fault is None and self._is_short(text):
-            fault = Fault.SHORT
+        decoder = self._decoder
+        if fault is None and decoder.checks != "off":
+            fault = find_fault_in_joined(self.text, text, decoder.languages, decoder.thresholds)
         if self.best.fault is Fault.COPIED and _SEVERITY[fault] > _SEVERITY[Fault.COPIED]:
             return  # A copy has at least lost nothing.
         scores = [outcome.score for outcome in outcomes if outcome.score is not None]
@@ -200,7 +211,7 @@ class _Attempts:
     def _next_style(self) -> bool:
         for style in self._styles:
             if not self._decoder.missing_from(style.spell(0)):
-                self.masked = Masked(self.text, self._hidden, style)
+                self.masked = Masked(self.text, self._hidden, style, self._decoder.languages[1])
                 return True
         return False
 
@@ -209,12 +220,6 @@ class _Attempts:
             return False
         hidden = "".join(self.text[start:end] for start, end in self._hidden)
         return sum(map(str.isalpha, hidden)) > 0.7 * sum(map(str.isalpha, self.text))
-
-    def _is_short(self, translation: str) -> bool:
-        decoder = self._decoder
-        return decoder.checks != "off" and is_short(
-            self.text, translation, decoder.languages, decoder.thresholds
-        )
 
     def _fault(self, output: str, candidate: Candidate) -> Fault | None:
         source, decoder = self.masked.text, self._decoder
@@ -234,7 +239,7 @@ class _Attempts:
             if not (found := _LED_IN.fullmatch(output)):
                 return Outcome(self.text, fault=Fault.LOST)
             output = found[1]
-        output = tidied(source, output)
+        output = tidied(source, output, self._decoder.languages)
         restored = self.masked.restore(output)
         if restored is None:
             return Outcome(self.text, fault=Fault.LOST)
@@ -247,11 +252,27 @@ class _Attempts:
         return Outcome(restored, candidate.score, fault)
 
 
+def _badness(outcome: Outcome) -> tuple[int, int]:
+    return _SEVERITY[outcome.fault], outcome.text.count("⁇")
+
+
 def _attempt(decoder: Decoder, sentences: list[_Attempts], *, beam: bool) -> None:
     if sentences:
         results = decoder.decode([sentence.prompt for sentence in sentences], beam=beam)
         for sentence, candidates in zip(sentences, results, strict=True):
+            sentence.used_beam = beam
             sentence.consider(candidates)
+
+
+def _restore_letters(decoder: Decoder, sentences: list[_Attempts]) -> None:
+    broken = [s for s in sentences if s.best.fault is Fault.UNKNOWN and s.candidates]
+    if broken and decoder.checks == "retry":
+        pairs = [(s.prompt, candidate.text) for s in broken for candidate in s.candidates]
+        texts = iter(with_letters_restored(decoder, pairs))
+        for sentence in broken:
+            restored = [one._replace(text=next(texts)) for one in sentence.candidates]
+            sentence.consider(restored)
+            sentence.candidates = []
 
 
 def _attempt_pieces(decoder: Decoder, sentences: list[_Attempts]) -> None:

@@ -2,12 +2,14 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import lru_cache
 from itertools import count
 
 import regex
 
 from ct2serve.languages import SPACELESS
-from ct2serve.text.markup.writing import KEPT_WORD
+from ct2serve.text.markup.icu import plural_rule
+from ct2serve.text.markup.writing import KEPT_WORD, count_selector
 
 
 @dataclass(frozen=True)
@@ -15,18 +17,33 @@ class Style:
     spell: Callable[[int], str]
     # Matches a stand-in as models hand it back; its digits identify it.
     pattern: regex.Pattern[str]
+    # Whether a word that stands for a number is shown as a small one, which nouns agree with.
+    shows_counts: bool = False
 
 
 # The first reads as a name. In `benchmarks.documents standins`, the second is lost least.
 STYLES = [
-    Style(lambda index: f"X{index + 1}X", regex.compile(r"[XxХх] ?\d{1,3} ?[XxХх]")),
+    Style(
+        lambda index: f"X{index + 1}X", regex.compile(r"[XxХх] ?\d{1,3} ?[XxХх]"), shows_counts=True
+    ),
     Style(lambda index: str(7301 + 13 * index), regex.compile(r"[789][.,\u202f ]?\d{3}")),
 ]
 
+# Models spell out small numbers, so the larger ones come first.
+_COUNTS = [27, 38, 46, 57, 68, 79, 86, 97, 23, 34, 43, 15, 17, 14, 3, 4, 7, 6, 2, 0, 21, 102]
+# For a category that the language lacks, and for ordinals.
+_USUAL_COUNTS = {"zero": [0], "one": [1], "two": [2], "few": [3]}
+_ORDINAL_ENDING = regex.compile(r"(?:st|nd|rd|th)\b")
 _WORD_CHARACTER = rf"[[\p{{L}}\p{{M}}]--[{SPACELESS}]]"
 _WORD_OR_CHARACTER = regex.compile(rf"(?V1){_WORD_CHARACTER}++[¹²³]?|\X")
 _JOINS = regex.compile(rf"(?V1){_WORD_CHARACTER}|\d")
 _RUN = regex.compile(r"\x00++(?: \x00++)*+")
+
+
+def plain_stand_in(kept_word: str) -> str:
+    """For a text that is only scored, in which nothing needs to be found again."""
+    selector = count_selector(kept_word)
+    return _numbers_for(selector, None)[0] if selector else f"X{ord(kept_word) % 64 + 1}X"
 
 
 def hidden_spans(text: str, unknown: set[str]) -> list[tuple[int, int]]:
@@ -42,21 +59,32 @@ def hidden_spans(text: str, unknown: set[str]) -> list[tuple[int, int]]:
 
 
 class Masked:
-    """A sentence as the model sees it."""
+    """A sentence as the model sees it. `language` is the target."""
 
-    def __init__(self, text: str, spans: list[tuple[int, int]], style: Style) -> None:
-        self._style = style
+    def __init__(
+        self, text: str, spans: list[tuple[int, int]], style: Style, language: str | None = None
+    ) -> None:
+        self.text, self._pattern = text, style.pattern
         self._hidden: dict[str, str] = {}
         # A word that touches a stand-in would be copied with it, so a space is put between them.
         self._padded: dict[str, tuple[bool, bool]] = {}
-        pieces, position = [], 0
-        for (start, end), stand_in in zip(spans, _unused(text, style), strict=False):
-            before, after = (
-                bool(start and _JOINS.match(text, start - 1)),
-                bool(_JOINS.match(text, end)),
+        if not spans:
+            return
+        names, pieces, position = _unused(text, style), [], 0
+        taken = set(regex.findall(r"\d+", text))
+        for start, end in spans:
+            selector = count_selector(text[start:end]) if style.shows_counts else None
+            numbers = _numbers_for(selector, language) if selector else ()
+            if stand_in := next((number for number in numbers if number not in taken), ""):
+                taken.add(stand_in)
+                self._pattern = regex.compile(f"{self._pattern.pattern}|{_alone(stand_in)}")
+            before = bool(start and _JOINS.match(text, start - 1))
+            after = bool(_JOINS.match(text, end)) and not (
+                stand_in and _ORDINAL_ENDING.match(text, end)
             )
-            self._hidden[_digits(stand_in)] = text[start:end]
-            self._padded[_digits(stand_in)] = before, after
+            stand_in = stand_in or next(names)
+            self._hidden[_key(stand_in)] = text[start:end]
+            self._padded[_key(stand_in)] = before, after
             pieces += [text[position:start], " " * before + stand_in + " " * after]
             position = end
         self.text = "".join(pieces) + text[position:]
@@ -67,26 +95,40 @@ class Masked:
             return None
         if not self._hidden:
             return output
-        pattern = self._style.pattern
-        found = sorted(map(_digits, pattern.findall(output)))
-        if found != sorted(map(_digits, pattern.findall(self.text))):
+        found = sorted(map(_key, self._pattern.findall(output)))
+        if found != sorted(map(_key, self._pattern.findall(self.text))):
             return None
-        if any(found.count(digits) != 1 for digits in self._hidden):
+        if any(found.count(key) != 1 for key in self._hidden):
             return None
         restored, position, padded = "", 0, False
-        for match in pattern.finditer(output):
-            if (digits := _digits(match[0])) in self._hidden:
+        for match in self._pattern.finditer(output):
+            if (key := _key(match[0])) in self._hidden:
                 between = output[position : match.start()].removeprefix(" " * padded)
-                before, padded = self._padded[digits]
-                restored += between.removesuffix(" " * before) + self._hidden[digits]
+                before, padded = self._padded[key]
+                restored += between.removesuffix(" " * before) + self._hidden[key]
                 position = match.end()
         return restored + output[position:].removeprefix(" " * padded)
 
 
+@lru_cache(maxsize=1024)
+def _numbers_for(selector: str, language: str | None) -> tuple[str, ...]:
+    """Numbers that select this branch of a plural in the language."""
+    if selector.startswith("="):
+        return (selector[1:],)
+    rule = plural_rule(language) if selector != "one" else None
+    own = [number for number in _COUNTS if rule and rule(number) == selector]
+    return tuple(map(str, own or _USUAL_COUNTS.get(selector, _COUNTS[:8])))
+
+
+def _alone(number: str) -> str:
+    return rf"(?<![\dXx]|\d[.,:]){number}(?![.,:]?\d)"
+
+
 def _unused(text: str, style: Style) -> Iterator[str]:
-    taken = set(map(_digits, style.pattern.findall(text)))
-    return (word for word in map(style.spell, count()) if _digits(word) not in taken)
+    taken = set(map(_key, style.pattern.findall(text)))
+    return (word for word in map(style.spell, count()) if _key(word) not in taken)
 
 
-def _digits(text: str) -> str:
-    return "".join(filter(str.isdigit, text))
+def _key(stand_in: str) -> str:
+    """The same for every way in which models hand it back."""
+    return "X" * stand_in[0].isalpha() + "".join(filter(str.isdigit, stand_in))

@@ -1,14 +1,18 @@
 """Takes sentences through the one or two models of a route, and puts their markup back."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
+from ct2serve.text.markup.matching import Evidence, Span
 from ct2serve.text.markup.passages import Part
 from ct2serve.text.markup.sentences import Sentence
+from ct2serve.text.markup.writing import TOKEN
+from ct2serve.text.quality.capitals import in_sentence_case, raised
 from ct2serve.text.quality.retries import Outcome
+from ct2serve.text.translation.alignment import Phrase, best_span, find_evidence
 from ct2serve.text.translation.stage import Stage
 
-_UNPLACED = "its translation has no words left for some of its markup"
+_DOUBTFUL = "some of its markup may not be around the right words"
 
 
 @dataclass(frozen=True, slots=True)
@@ -25,28 +29,83 @@ class TranslatedSentence:
         return self.alternatives[rank - 1] if 0 < rank <= len(self.alternatives) else self.parts
 
 
+@dataclass(slots=True)
+class _Draft:
+    """One translation of a sentence, still without its markup and its capitals."""
+
+    sentence: Sentence
+    # What each stage was given, and what the last one wrote.
+    texts: list[str]
+    capitals: list[Span]
+    evidence: dict[Span, Evidence] = field(default_factory=dict)
+
+    @property
+    def is_unchanged(self) -> bool:
+        return self.texts[-1] == self.texts[0]
+
+    @property
+    def is_shouted(self) -> bool:
+        return bool(self.capitals) and self.capitals == [(0, len(TOKEN.findall(self.texts[0])))]
+
+    def spans(self) -> list[Span]:
+        """Those whose counterparts must be found."""
+        spans = [*self.sentence.spans, *([] if self.is_shouted else self.capitals)]
+        return list(dict.fromkeys(spans)) if spans and not self.is_unchanged else []
+
+    def finished(self, language: str | None) -> tuple[list[Part], bool]:
+        source, text = self.texts[0], self.texts[-1]
+        if self.is_unchanged:
+            return self.sentence.parts, True
+        if self.is_shouted:
+            text = raised(text, [(0, len(TOKEN.findall(text)))], self.sentence.text, language)
+        elif self.capitals:
+            spans = [best_span((source, text), own, self.evidence[own]) for own in self.capitals]
+            text = raised(text, spans, self.sentence.text, language)
+        return self.sentence.rebuilt(text, self.evidence)
+
+
 def translate_sentences(
     stages: Sequence[Stage], sentences: Sequence[Sentence]
 ) -> list[TranslatedSentence]:
-    outcomes = _through_stages(stages, [sentence.text for sentence in sentences], checked=True)
-    marked = list({phrase: None for sentence in sentences for phrase in sentence.phrases()})
-    hints = _through_stages(stages, marked, checked=False) if marked else []
-    phrases = {phrase: hint.text for phrase, hint in zip(marked, hints, strict=True)}
+    lowered = [in_sentence_case(sentence.text, stages[0].count_tokens) for sentence in sentences]
+    histories = [[text] for text, _ in lowered]
+    outcomes = _through_stages(stages, histories)
+    drafts = [
+        [
+            _Draft(sentence, [*history[:-1], sentence.set_apart(text)], capitals)
+            for text in (outcome.text, *outcome.alternatives)
+        ]
+        for sentence, (_, capitals), history, outcome in zip(
+            sentences, lowered, histories, outcomes, strict=True
+        )
+    ]
+    if wanted := [(draft, span) for own in drafts for draft in own for span in draft.spans()]:
+        found = find_evidence(stages, [Phrase(draft.texts, span) for draft, span in wanted])
+        for (draft, span), evidence in zip(wanted, found, strict=True):
+            draft.evidence[span] = evidence
     results = []
-    for sentence, outcome in zip(sentences, outcomes, strict=True):
-        parts, all_placed = sentence.rebuilt(outcome.text, phrases)
-        problem = outcome.fault.value if outcome.fault else None if all_placed else _UNPLACED
-        others = [sentence.rebuilt(text, phrases)[0] for text in outcome.alternatives]
-        results.append(TranslatedSentence(parts, outcome.score, problem, others))
+    for sentence, outcome, own in zip(sentences, outcomes, drafts, strict=True):
+        stages[0].session.context.check()
+        (parts, is_sure), *others = (draft.finished(stages[-1].languages[1]) for draft in own)
+        problem = outcome.fault.value if outcome.fault else None if is_sure else _DOUBTFUL
+        alternatives = [other for other, _ in others]
+        results.append(
+            TranslatedSentence(parts, outcome.score, sentence.problem or problem, alternatives)
+        )
     return results
 
 
-def _through_stages(stages: Sequence[Stage], texts: list[str], *, checked: bool) -> list[Outcome]:
-    outcomes = stages[0].translate(texts, checked=checked)
+def _through_stages(stages: Sequence[Stage], histories: list[list[str]]) -> list[Outcome]:
+    """Each history holds a text, and gains that text's translation by each stage."""
+    outcomes = stages[0].translate([history[0] for history in histories], checked=True)
     for stage in stages[1:]:
+        for history, outcome in zip(histories, outcomes, strict=True):
+            history.append(outcome.text)
         # What the first model left as it was is in no language that the second reads.
         passed = [n for n, outcome in enumerate(outcomes) if outcome.score is not None]
-        onward = stage.translate([outcomes[n].text for n in passed], checked=checked)
+        onward = stage.translate([outcomes[n].text for n in passed], checked=True)
         for number, outcome in zip(passed, onward, strict=True):
             outcomes[number] = replace(outcome, fault=outcome.fault or outcomes[number].fault)
+    for history, outcome in zip(histories, outcomes, strict=True):
+        history.append(outcome.text)
     return outcomes

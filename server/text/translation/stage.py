@@ -1,7 +1,10 @@
 """One step of a route, for one request: a model, its pair of languages, and its cache."""
 
 import math
+import re
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from itertools import accumulate, pairwise
 from typing import Any
 
 from ct2serve.config.decoding import Decoding
@@ -9,10 +12,12 @@ from ct2serve.errors import InvalidRequest
 from ct2serve.hosting.session import Session
 from ct2serve.languages import normalize
 from ct2serve.text.markup.glossary import Glossary
+from ct2serve.text.markup.writing import KEPT_WORD
 from ct2serve.text.model.families.base import Pair
 from ct2serve.text.model.model import TextModel
-from ct2serve.text.quality.checks import Languages
 from ct2serve.text.quality.retries import Candidate, Outcome, translate_checked, translate_once
+from ct2serve.text.quality.standins import plain_stand_in
+from ct2serve.text.quality.values import Languages, with_24_hour_times
 
 _BEAM_SEARCH = {
     "beam_size": 4,
@@ -21,6 +26,8 @@ _BEAM_SEARCH = {
     "sampling_topk": 1,
     "return_alternatives": False,
 }
+# What tokenizers add to a word's own characters, and a token for one byte.
+_MARKERS = re.compile(r"[▁￭]|@@$|｟.*｠|(?<=^<)0x..>$")
 
 
 class Stage:
@@ -38,7 +45,7 @@ class Stage:
             raise InvalidRequest(
                 f"Set 'languages:' for model '{session.hosted.name}'.", param="target"
             )
-        self._frame = model.family.frame(None if model.passthrough else pair)
+        self._frame = model.frame(None if model.passthrough else pair)
         self.languages: Languages = (
             (normalize(pair.source), normalize(pair.target)) if pair else (None, None)
         )
@@ -55,6 +62,15 @@ class Stage:
 
     def translate(self, texts: Sequence[str], *, checked: bool) -> list[Outcome]:
         """Glossary terms are placeholders in `texts`, so the cache is valid for any glossary."""
+        prepared = [with_24_hour_times(text, self.languages) for text in texts]
+        return [
+            replace(outcome, text=text) if outcome.score is None and own != text else outcome
+            for text, own, outcome in zip(
+                texts, prepared, self._cached(prepared, checked), strict=True
+            )
+        ]
+
+    def _cached(self, texts: Sequence[str], checked: bool) -> list[Outcome]:
         translate = translate_checked if checked else translate_once
         sampled = self.decoding.sampling_topk != 1
         if sampled or not self._model.config.cache_size:
@@ -73,6 +89,36 @@ class Stage:
 
     def missing_from(self, text: str) -> set[str]:
         return self._model.alphabet.missing_from(text)
+
+    def count_tokens(self, word: str) -> int:
+        return len(self._model.source_tokenizer.encode(word))
+
+    def spellings(self, ending: str) -> list[str]:
+        return self._model.alphabet.spellings(ending)
+
+    def score(self, pairs: Sequence[tuple[str, str]]) -> list[list[float]]:
+        """For each source and translation, the log-probability of each of the latter's characters.
+
+        Empty where the model cannot tell.
+        """
+        model, distinct = self._model, list(dict.fromkeys(pairs))
+        # Word by word, so that every tokenizer shows which tokens belong to which characters.
+        words = {
+            target: [model.target_tokenizer.encode(_shown(word)) for word in target.split(" ")]
+            for target in {target for _, target in distinct}
+        }
+        jobs = {}
+        for source, target in distinct:
+            self.session.context.check()
+            tokens = [token for word in words[target] for token in word]
+            source_tokens = model.source_tokenizer.encode(_shown(source))
+            if job := model.scoring_job(source_tokens, tokens, self._frame):
+                jobs[source, target] = job
+        scores = {
+            pair: _by_character(pair[1], words[pair[1]], found[0].token_scores)
+            for pair, found in zip(jobs, self.session.map(jobs.values()), strict=True)
+        }
+        return [scores.get(pair, []) for pair in pairs]
 
     def decode(self, texts: list[str], *, beam: bool) -> list[list[Candidate]]:
         model, frame = self._model, self._frame
@@ -103,3 +149,26 @@ class Stage:
         least = self.thresholds.least_score
         comparable = decoding.length_penalty == 1 and decoding.sampling_topk == 1
         return least if comparable and least is not None else -math.inf
+
+
+def _shown(text: str) -> str:
+    return KEPT_WORD.sub(lambda word: plain_stand_in(word[0]), text)
+
+
+def _by_character(text: str, words: list[list[str]], token_scores: Sequence[float]) -> list[float]:
+    """Spreads each token's score evenly over the characters that it spells."""
+    count = sum(map(len, words))
+    if len(token_scores) < count:
+        return []
+    remaining = iter(token_scores[len(token_scores) - count :])
+    scores: list[float] = []
+    for word, tokens in zip(text.split(" "), words, strict=True):
+        own = [0.0] * (len(word) + 1)
+        edges = list(accumulate((len(_MARKERS.sub("", token)) for token in tokens), initial=0))
+        edges = [edge * len(word) // max(1, edges[-1]) for edge in edges]
+        for start, end in pairwise(edges):
+            start, score = min(start, max(0, len(word) - 1)), next(remaining)
+            for index in (characters := range(start, max(end, start + 1))):
+                own[index] += score / len(characters)
+        scores += own
+    return scores[:-1]

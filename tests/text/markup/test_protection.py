@@ -1,17 +1,17 @@
 import pytest
 
-from ct2serve.errors import InvalidRequest, TooLarge
-from ct2serve.text.markup import protection
+from ct2serve.errors import InvalidRequest
 from ct2serve.text.model.alphabet import Alphabet
 from tests.text.helpers import Recorder, phrasebook
 
+COUNTS = ["%d", "%1$d", "%-5.2f", "%lld", "%{count}", "${total}", ":count", "{n}", "{{fileCount}}"]
+COUNTS += ["{num_files}", "{0, number}", "{0:,d}", "%(count)s", "10⁶", "2^10", "1.5e-3"]
 WORDS = [
-    *["%s", "%d", "%1$d", "%(name)s", "%-5.2f", "%lld", "%@", "%1", "%USER%", "%{count}"],
-    *["{room}", "{}", "{0:>4}", "{{who}}", "{{ user.name }}", "{% if a %}", "${total}", "$name"],
-    "{count, plural, one {# file} other {# files for {name}}}",
+    *["%s", "%(name)s", "%@", "%1", "%USER%", "{country}", "{name}", "{account}", "{phoneNumber}"],
+    *["{room}", "{}", "{0:>4}", "{{who}}", "{{ user.name }}", "{% if a %}", "${sum}", "$name"],
     *["[X7X]", "[[page]]", "<name>", "<%= it %>", "&copy;", "\\n", "$(dir)", "\x1b[32m", "%ld%s"],
     *["https://example.org/red-house?a=1&b=2#top", "https://example.org/a_(b)", "www.example.org"],
-    *["example.nl", "shop.example.ch/a", ":count", "%<id>s", "%#@files@", "$t(user.name)"],
+    *["example.nl", "shop.example.ch/a", ":user", "%<id>s", "%#@files@", "$t(user.name)"],
     *["example.com/shop", "mailto:ann@example.org", "ann.lee+x@example.co.uk", "notes.txt"],
     *["@baker", "@baker@example.social", "#breadWeek", ":sun:", "/etc/hosts", "C:\\temp\\a"],
     *["`rm -r. old`", "max_size", "__init__", "run()", "--force", "ab12" * 30, "\U000f0001"],
@@ -19,12 +19,13 @@ WORDS = [
 EMOJI = ["🍞", "👩‍🍳", "👍🏽", "🇫🇷", "1️⃣", "❤️", "🏴󠁧󠁢󠁳󠁣󠁴󠁿", "🍞🧈", "🧑🏽‍🚀"]
 
 
-@pytest.mark.parametrize("piece", WORDS + EMOJI)
+@pytest.mark.parametrize("piece", WORDS + COUNTS + EMOJI)
 def test_a_piece_is_hidden_and_its_sentence_stays_whole(fake, piece):
     engine = Recorder()
     result = fake(engine).translate(f"Now take {piece} away, please.")
     assert (result.text, result.warnings) == (f"NOW TAKE {piece} AWAY, PLEASE.", [])
-    assert engine.seen == [f"Now take {'X1X ' * (piece in WORDS)}away, please."]
+    stand_in = "X1X " * (piece in WORDS) + "27 " * (piece in COUNTS)
+    assert engine.seen == [f"Now take {stand_in}away, please."]
 
 
 @pytest.mark.parametrize(
@@ -117,12 +118,6 @@ def test_a_word_that_touches_a_piece_is_set_apart_for_the_model_alone(fake):
 def test_a_fenced_block_of_code_is_not_translated(shouting, end):
     code = "```python\nprint('hi')\n\ngo on\n```".replace("\n", end)
     assert shouting.translate(f"Run:{end}{code}{end}Done.").text == f"RUN:{end}{code}{end}DONE."
-
-
-def test_too_many_pieces_are_refused(shouting, monkeypatch):
-    monkeypatch.setattr(protection, "MAX_PIECES", 10)
-    with pytest.raises(TooLarge, match="10 protected pieces"):
-        shouting.translate("{a} " * 11)
 
 
 def test_a_glossary_term_is_found_beside_a_possessive_or_an_elided_article(shouting):

@@ -78,12 +78,6 @@ def test_a_sentence_of_any_length_is_cut_to_fit_and_nothing_is_lost(fake, text):
     assert max(map(len, engine.seen)) <= 400
 
 
-def test_too_many_sentences_are_refused(shouting, monkeypatch):
-    monkeypatch.setattr(sentences, "MAX_SENTENCES", 10)
-    with pytest.raises(TooLarge, match="10 sentences"):
-        shouting.translate("Go on. " * 11)
-
-
 @pytest.mark.parametrize(
     "unit",
     [

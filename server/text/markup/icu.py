@@ -1,0 +1,138 @@
+"""The syntax of ICU messages: `{count, plural, one {# file} other {# files}}`, and `select`."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from babel import Locale, UnknownLocaleError
+from babel.plural import PluralRule
+
+from ct2serve.languages import language_of
+
+# CLDR's plural categories, in the order in which messages list them.
+CATEGORIES = ("zero", "one", "two", "few", "many", "other")
+MAX_DEPTH = 8
+
+CHOICE_START = (
+    r"\{\s{0,80}+[\w.]{1,80}+\s{0,80}+,\s{0,80}+(?:plural|selectordinal|select)\s{0,80}+,"
+)
+
+_START = re.compile(CHOICE_START)
+_OFFSET = re.compile(r"\s*+offset:\s*+(\d{1,9})")
+_SELECTOR = re.compile(r"\s*+(=?[\w.-]++)\s*+\{")
+_END = re.compile(r"\s*+\}")
+# An apostrophe before a brace quotes it. Two in a row are one apostrophe.
+_BRACE = re.compile(r"''|'[{}][^'\n]{0,200}+'|[{}]")
+_NUMBERS = [*range(120), 1000, 1_000_000]
+
+
+@dataclass(frozen=True, slots=True)
+class Branch:
+    selector: str
+    # Where its message is, without the braces.
+    start: int
+    end: int
+
+
+@dataclass(frozen=True, slots=True)
+class Choice:
+    """One plural, selectordinal or select argument. With broken syntax it has no branches."""
+
+    name: str
+    kind: str
+    offset: int
+    start: int
+    end: int
+    branches: tuple[Branch, ...]
+
+
+def find_choices(text: str) -> Iterator[Choice]:
+    """The outermost ones, in linear time."""
+    position = 0
+    while found := _START.search(text, position):
+        choice = parse_choice(text, found.start())
+        yield choice
+        position = choice.end
+
+
+def parse_choice(text: str, start: int) -> Choice:
+    """`CHOICE_START` must match at `start`. A broken choice ends where its braces balance."""
+    position = text.index(",", text.index(",", start) + 1) + 1
+    name, kind = (word.strip() for word in text[start + 1 : position - 1].split(","))
+    end, offset, branches = _closing_brace(text, position)[0] + 1, 0, []
+    if found := _OFFSET.match(text, position):
+        offset, position = int(found[1]), found.end()
+    while selector := _SELECTOR.match(text, position, end):
+        closing, depth = _closing_brace(text, selector.end())
+        if depth > 2 * MAX_DEPTH:
+            break
+        branches.append(Branch(selector[1], selector.end(), closing))
+        position = closing + 1
+    is_sound = _END.fullmatch(text, position, end)
+    return Choice(
+        name, kind, offset, start, min(end, len(text)), tuple(branches if is_sound else ())
+    )
+
+
+def plural_rule(language: str | None, kind: str = "plural") -> PluralRule | None:
+    """Maps a number to its category. None for a language that CLDR lacks."""
+    for code in (language or "", language_of(language or "")):
+        try:
+            locale = Locale.parse(code.replace("-", "_"))
+        except (ValueError, UnknownLocaleError):
+            continue
+        return locale.plural_form if kind == "plural" else locale.ordinal_form
+    return None
+
+
+def with_plural_categories(message: str, language: str) -> str:
+    """The message with the branches that `language` needs, ready to be translated into it.
+
+    A category that it lacks is copied from `other`, and one that the language never selects goes.
+    """
+    pieces, position = [], 0
+    for choice in find_choices(message):
+        if choice.branches:
+            pieces += [message[position : choice.start], _rewritten(message, choice, language)]
+            position = choice.end
+    return "".join(pieces) + message[position:]
+
+
+def _rewritten(message: str, choice: Choice, language: str) -> str:
+    texts = {
+        branch.selector: with_plural_categories(message[branch.start : branch.end], language)
+        for branch in choice.branches
+    }
+    rule = None if choice.kind == "select" else plural_rule(language, choice.kind)
+    if rule and "other" in texts:
+        texts = _for_rule(texts, choice, rule)
+    first, last = choice.branches[0], choice.branches[-1]
+    head = message[choice.start : message.rindex(first.selector, choice.start, first.start)]
+    # Branches that had a line each keep that.
+    space = head[len(head.rstrip()) :] or " "
+    body = space.join(f"{selector} {{{text}}}" for selector, text in texts.items())
+    return head + body + message[last.end + 1 : choice.end]
+
+
+def _for_rule(texts: dict[str, str], choice: Choice, rule: PluralRule) -> dict[str, str]:
+    kept = {selector: text for selector, text in texts.items() if selector not in CATEGORIES}
+    texts = dict(texts)
+    one = texts.get("one")
+    # "One file" is true only of 1, but Russian selects `one` for 21 too, and Japanese never.
+    shows_number = one is None or re.search(rf"#|\{{\s*{re.escape(choice.name)}\s*[,}}]", one)
+    only_for_1 = [number for number in _NUMBERS if rule(number) == "one"] == [1]
+    if choice.kind == "plural" and not shows_number and not only_for_1:
+        kept.setdefault(f"={1 + choice.offset}", texts.pop("one"))
+    needed = (category for category in CATEGORIES if category in rule.tags or category == "other")
+    return kept | {category: texts.get(category, texts["other"]) for category in needed}
+
+
+def _closing_brace(text: str, start: int) -> tuple[int, int]:
+    """Where the brace that is open at `start` closes, or the text ends, and the deepest nesting."""
+    depth = deepest = 1
+    for brace in _BRACE.finditer(text, start):
+        depth += (brace[0] == "{") - (brace[0] == "}")
+        deepest = max(deepest, depth)
+        if not depth:
+            return brace.start(), deepest
+    return len(text), deepest

@@ -1,0 +1,153 @@
+"""Numbers, amounts and clock times keep their value, however a language writes them."""
+
+import re
+from collections.abc import Iterator
+from decimal import Decimal
+from functools import lru_cache
+
+import regex
+from babel import Locale, UnknownLocaleError
+
+from ct2serve.languages import SPACELESS, language_of
+
+# The source and the target, in canonical spelling, if they are known.
+Languages = tuple[str | None, str | None]
+
+_DIGITS = re.compile(r"\d+")
+_SPACES = " '’\u00a0\u202f"
+_NUMBER = re.compile(rf"\d++(?:[.,:]\d++|[{_SPACES}]\d{{3}}(?!\d))*+")
+# By the decimal point. Indian numbers have groups of two.
+_WELL_FORMED = {
+    point: re.compile(rf"(\d+|\d{{1,3}}(?:{group}\d{{2,3}})*{group}\d{{3}})(?:[{point}](\d+))?")
+    for point, group in [(".", f"[,{_SPACES}]"), (",", f"[.{_SPACES}]")]
+}
+# A small or round number, or a decade, is often spelled out or written another way.
+_EXACT_NUMBER = re.compile(r"[0-9]{3,}+(?<!00)(?!s)")
+_DECADE = re.compile(r"\d+0['’]?s\b")
+_SCALED = regex.compile(
+    rf"(?i)illi[oa]|\dm\b|\dbn|\dk\b|\bm(?:io|rd)\b|thousand|tausend|mille|[{SPACELESS}\p{{Hangul}}]"
+)
+_PRICE_END = re.compile(r"[$€£¥₹] ?(?:\d++[.,](?=\d))*+(\d++)")
+_CURRENCY = regex.compile(r"\p{Sc}|\b[A-Z]{3}\s?\d")
+_TIME = re.compile(r"([01]?\d|2[0-4]):([0-5]\d)(?::[0-5]\d)?")
+_HOUR = r"(1[0-2]|0?[1-9])(?:[:.]([0-5]\d(?::[0-5]\d)?))?"
+# "11:30 pm", or a range in which only the end says which half of the day it is.
+_TWELVE_HOUR_TIME = regex.compile(
+    rf"(?i)(?<![\w:.,$£€])(?:{_HOUR}( ?[-–] ?"
+    rf"| (?:to|or|until|till) |(?<=between [\d:.]{{1,5}}) and ))?"
+    rf"{_HOUR} ?([ap])(?:m\b|\.m\b(?:\.(?!$))?)"
+)
+_HALF_OF_DAY = re.compile(r"(?i)\d ?[ap]\.?m\b")
+
+
+def with_24_hour_times(text: str, languages: Languages) -> str:
+    """Models get the sum wrong, so English times are converted for a target that counts to 24."""
+    if not _HALF_OF_DAY.search(text) or language_of(languages[0] or "") != "en":
+        return text
+    return text if _counts_to_twelve(languages[1]) else _TWELVE_HOUR_TIME.sub(_converted, text)
+
+
+def with_amounts_mended(source: str, target: str, languages: Languages) -> str:
+    """A number with the right digits and the wrong separators gets the source's spelling again."""
+    written = {_digits(n): n for n in _NUMBER.findall(source) if not n.isdigit() and ":" not in n}
+    if not written:
+        return target
+    originals = set(_NUMBER.findall(source))
+
+    def mended(match: re.Match[str]) -> str:
+        original = written.get(_digits(match[0]))
+        if original is None or match[0] in originals or ":" in match[0]:
+            return match[0]
+        values = set(_readings(original, languages[0]))
+        is_wrong = values and values.isdisjoint(_readings(match[0], languages[1]))
+        return original if is_wrong else match[0]
+
+    return _NUMBER.sub(mended, target)
+
+
+def loses_value(source: str, target: str, languages: Languages) -> bool:
+    if not _DIGITS.search(source):
+        return False
+    digits = _digits(target)
+    if not all(number in digits for number in _EXACT_NUMBER.findall(source)):
+        return True
+    return _changes_number(source, target, languages) or _lacks_currency(source, target)
+
+
+def _changes_number(source: str, target: str, languages: Languages) -> bool:
+    """A missing number may be spelled out. It has changed if a new one has come instead."""
+    # "1.5 million" may become "1 500 000", and 15,000 is 1.5万.
+    any_scale = bool(_SCALED.search(source) or _SCALED.search(target))
+    decades = {Decimal(_digits(decade)[-2:]) for decade in _DECADE.findall(source)}
+    ours = _values(source, languages[:1], any_scale)
+    theirs = _values(target, languages, any_scale)
+    known, found = (set().union(*side) for side in (ours, theirs))
+    for time in filter(None, map(_TIME.fullmatch, _NUMBER.findall(source))):
+        hour, minute = int(time[1]), int(time[2])
+        hours = {hour, hour % 12 or 12} if _counts_to_twelve(languages[1]) else {hour}
+        written = set(map(int, _DIGITS.findall(target)))
+        if hour % 12 + minute and (written.isdisjoint(hours) or (minute and minute not in written)):
+            return True
+        known |= set(map(Decimal, hours))
+        found.add(Decimal(hour))
+    # An afternoon's hour, where the target counts to 24.
+    if _HALF_OF_DAY.search(source + target):
+        known |= {(value + 12) % 24 for value in known if value < 24}
+    return any(own.isdisjoint(found) for own in ours) and any(
+        own.isdisjoint(known | decades) for own in theirs
+    )
+
+
+def _values(text: str, languages: tuple[str | None, ...], any_scale: bool) -> list[set[Decimal]]:
+    """For each number, all that it can mean. A date, a time or a list is several numbers."""
+    values = []
+    for number in _NUMBER.findall(text):
+        own = {value for language in languages for value in _readings(number, language)}
+        if not own or " " in number or re.fullmatch(r"\d\d?\.\d\d", number):
+            own |= set(map(Decimal, _DIGITS.findall(number)))
+        values.append(own | {Decimal(_digits(number).strip("0") or 0)} if any_scale else own)
+    return values
+
+
+def _readings(number: str, language: str | None) -> Iterator[Decimal]:
+    """One value, or none if it is no number there. An unknown language may use either point."""
+    locale = _locale(language)
+    points = locale.number_symbols["latn"]["decimal"] if locale else ".,"
+    for point in points:
+        if point in _WELL_FORMED and (parts := _WELL_FORMED[point].fullmatch(number)):
+            yield Decimal(f"{_digits(parts[1])}.{_digits(parts[2] or '0')}")
+
+
+def _lacks_currency(source: str, target: str) -> bool:
+    """A word after the amount may be the currency's name."""
+    ends = _PRICE_END.findall(source)
+    if not ends or _CURRENCY.search(target):
+        return False
+    return any(re.search(rf"(?<!\d){end}(?:[.,;!?)]+\s|\W*$)", target) for end in ends)
+
+
+def _converted(match: regex.Match[str]) -> str:
+    first, first_minutes, joint, last, last_minutes, half = match.groups()
+    hour = int(last) % 12 + 12 * (half.lower() == "p")
+    end = f"{hour}:{last_minutes or '00'}"
+    if first is None:
+        return end
+    return f"{(hour - (hour - int(first)) % 12) % 24}:{first_minutes or '00'}{joint}{end}"
+
+
+def _counts_to_twelve(language: str | None) -> bool:
+    locale = _locale(language)
+    return locale is None or "H" not in locale.time_formats["short"].pattern
+
+
+@lru_cache(maxsize=512)
+def _locale(language: str | None) -> Locale | None:
+    try:
+        return Locale.parse(language_of(language)) if language else None
+    except (ValueError, UnknownLocaleError):
+        return None
+
+
+def _digits(text: str) -> str:
+    """In ASCII, whatever their script."""
+    return "".join(str(int(digit)) for digit in filter(str.isdecimal, text))
