@@ -1,4 +1,4 @@
-"""Stays up? Mixed traffic for a long time, ten models in the room of three, and overload."""
+"""Stays up? Long mixed traffic, heavy requests, ten models in the room of three, and overload."""
 
 import argparse
 import contextlib
@@ -17,6 +17,7 @@ from pathlib import Path
 from typing import Any
 
 from benchmarks.harness import Call, Server, machine, markdown_table, start_ct2serve
+from benchmarks.heavy_requests import heavy
 
 T5 = {"hub": "google-t5/t5-small", "compute_type": "int8"}
 WHISPER = {"hub": "openai/whisper-tiny", "compute_type": "int8"}
@@ -234,10 +235,11 @@ def _overload_period(
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("part", choices=["soak", "budget", "overload"])
+    parser.add_argument("part", choices=["soak", "heavy", "budget", "overload"])
     parser.add_argument("data", type=Path, help="a folder with text/news.en.txt and speech/*.flac")
     parser.add_argument("--minutes", type=float, default=30, help="soak: how long")
     parser.add_argument("--pause", type=float, default=0, help="soak: a caller's mean rest, in s")
+    parser.add_argument("--rounds", type=int, default=2, help="heavy: of all its requests")
     parser.add_argument("--limit-mb", type=int, default=850, help="budget: server.memory_limit")
     parser.add_argument("--requests", type=int, default=1000, help="budget: how many")
     parser.add_argument("--seconds", type=float, default=30, help="overload: of each period")
@@ -247,6 +249,7 @@ def main() -> None:
     print(machine())
     passed = {
         "soak": lambda: soak(traffic, arguments.minutes, arguments.pause),
+        "heavy": lambda: heavy(traffic, {"t5": T5, "whisper": WHISPER}, arguments.rounds),
         "budget": lambda: budget(traffic, arguments.limit_mb, arguments.requests),
         "overload": lambda: overload(traffic, arguments.seconds, arguments.capacity),
     }[arguments.part]()
