@@ -26,7 +26,7 @@ from ct2serve.languages import normalize
 from ct2serve.logs import set_up_logging
 from ct2serve.service import Service
 from ct2serve.speech.audio.options import Encoding
-from ct2serve.speech.model.options import SpeechOptions, Task
+from ct2serve.speech.model.options import CueLayout, SpeechOptions, Task
 from ct2serve.speech.output.formats import TIMESTAMPS_FOR, Format, render
 from ct2serve.speech.output.transcript import Transcript
 
@@ -59,6 +59,7 @@ class _File:
 @click.option("--task", type=click.Choice(get_args(Task)), help="translate writes English.")
 @click.option("-t", "--target", help="Translate into this language, with a translation model.")
 @click.option("--prompt", help="Spellings or style to follow.")
+@click.option("-k", "--keyword", "keywords", multiple=True, help="A term to favour. Repeatable.")
 @click.option("--beam-size", type=int)
 @click.option("--per-channel", is_flag=True, help="Transcribe each channel apart.")
 @click.option("--speech-threshold", type=float, help="From 0 to 1. Lower skips less as silence.")
@@ -68,6 +69,9 @@ class _File:
 @click.option(
     "-f", "--format", type=click.Choice(get_args(Format), case_sensitive=False), default="text"
 )
+@click.option("--max-line-width", type=int, help="Of subtitles, in columns. Left out, 42.")
+@click.option("--max-line-count", type=int, help="Of a subtitle cue. Left out, 2.")
+@click.option("--max-cue-seconds", type=float, help="Of a subtitle cue. Left out, 7.")
 @click.option(
     "-o",
     "--output-dir",
@@ -90,6 +94,9 @@ def command(
     """
     set_up_logging(level=logging.WARNING)
     options = parse_request(SpeechOptions, fields | {"timestamps": TIMESTAMPS_FOR[format]})
+    unused = options.model_fields_set & CueLayout.model_fields.keys()
+    if unused and format not in ("srt", "vtt") and not target:
+        raise click.UsageError(f"--{min(unused).replace('_', '-')} needs --format srt or vtt.")
     with ExitStack() as stack:
         if Path("-") in paths:
             if len(paths) > 1 or output_dir:

@@ -1,6 +1,7 @@
 """Speech in, subtitles in another language out: Whisper's cues go through a translation model."""
 
 from bisect import bisect_right
+from collections import defaultdict
 from collections.abc import Generator
 from contextlib import closing
 from dataclasses import replace
@@ -8,11 +9,12 @@ from itertools import groupby
 
 from ct2serve.batching.context import RequestContext
 from ct2serve.errors import InvalidRequest
-from ct2serve.languages import language_of, normalize
+from ct2serve.languages import english_name, language_of, normalize
 from ct2serve.speech.audio.options import Audio
 from ct2serve.speech.model.options import SpeechOptions
 from ct2serve.speech.output.cues import Cue, cut_cues
 from ct2serve.speech.output.transcript import Segment, Transcript
+from ct2serve.speech.quality.report import Report
 from ct2serve.text.markup.writing import is_spaceless
 from ct2serve.text.pipeline import TextOptions, translate_cues
 from ct2serve.text.routing.router import Routers
@@ -46,7 +48,7 @@ def transcribe_into(
             heard.append(part)
             spoken += bool(part.segments)
             if spoken == _WINDOWS_TO_KNOW_LANGUAGE:
-                _check_route(routers, _written_language(part), target, context)
+                _check_route(routers, _written(part, part.language), target, context)
             yield replace(part, segments=(), warnings=())
     yield _translate(routers, Transcript.join(heard), target, context)
 
@@ -72,27 +74,52 @@ def _check_route(
         routers.get().route(source, target, context)
 
 
-def _written_language(transcript: Transcript) -> str | None:
-    return "en" if transcript.task == "translate" else transcript.language
+def _written(transcript: Transcript, spoken: str | None) -> str | None:
+    """The language in which Whisper wrote down speech."""
+    return "en" if transcript.task == "translate" else spoken
 
 
 def _translate(
     routers: Routers, heard: Transcript, target: str, context: RequestContext
 ) -> Transcript:
-    source = _written_language(heard)
-    if _is_same(source, target):
+    sources = {_written(heard, spoken) for spoken in heard.languages}
+    if all(_is_same(source, target) for source in sources):
         return heard
-    # A sentence runs on within its own channel.
+    unserved = _unserved(routers, sources - {_written(heard, heard.language)}, target, context)
+    origins = defaultdict[int | None, list[Segment]](list)
+    for segment in heard.segments:
+        origins[segment.channel].append(segment)
+    segments, warnings, report = [], list(heard.warnings), Report()
+    # A sentence runs on within its own channel and language.
     cues = sorted(cut_cues(heard), key=lambda cue: cue.channel or 0)
-    segments, warnings = [], list(heard.warnings)
-    for channel, group in groupby(cues, lambda cue: cue.channel):
-        own, options = list(group), TextOptions(source=source, target=target)
-        result = translate_cues(routers, [cue.text for cue in own], options, context)
-        origins = [segment for segment in heard.segments if segment.channel == channel]
-        segments += [_segment(*pair, origins) for pair in zip(own, result.text, strict=True)]
-        warnings += result.warnings
+    runs = groupby(cues, lambda cue: (cue.channel, _written(heard, cue.language)))
+    for (channel, source), run in runs:
+        own = list(run)
+        texts = [cue.text for cue in own]
+        if source and source in unserved:
+            problem = f"No model translates {english_name(source)} to {english_name(target)}"
+            report.note_at(f"{problem}, so it is left", own[0].start, own[-1].end, channel)
+        elif not _is_same(source, target):
+            options = TextOptions(source=source, target=target)
+            result = translate_cues(routers, texts, options, context)
+            texts = list(result.text)
+            warnings += result.warnings
+        segments += [_segment(*pair, origins[channel]) for pair in zip(own, texts, strict=True)]
     segments.sort(key=lambda segment: segment.start)
-    return replace(heard, segments=tuple(segments), warnings=tuple(warnings))
+    return replace(heard, segments=tuple(segments), warnings=(*warnings, *report.warnings()))
+
+
+def _unserved(
+    routers: Routers, sources: set[str | None], target: str, context: RequestContext
+) -> set[str | None]:
+    """A few words in such a language must not cost the caller the rest of the recording."""
+    unserved = set()
+    for source in sources:
+        try:
+            _check_route(routers, source, target, context)
+        except InvalidRequest:
+            unserved.add(source)
+    return unserved
 
 
 def _segment(cue: Cue, text: str, origins: list[Segment]) -> Segment:
@@ -103,6 +130,7 @@ def _segment(cue: Cue, text: str, origins: list[Segment]) -> Segment:
         start=cue.start,
         end=cue.end,
         text=text if is_spaceless(text[:1]) else f" {text}",
+        language=cue.language,
         tokens=(),
         words=(),
         logprobs=(),

@@ -42,6 +42,13 @@ def test_one_file_goes_to_standard_output(run):
     assert (result.exit_code, result.stdout, result.stderr) == (0, SENTENCE + "\n", "")
 
 
+def test_the_limits_of_a_cue_are_flags(run):
+    result = run(str(FOLDER / "train.opus"), "-f", "vtt", "--max-line-width", "16", "-k", "Quux")
+    lines = [line for line in result.stdout.splitlines()[1:] if line and "-->" not in line]
+    assert " ".join(lines) == SENTENCE
+    assert max(map(len, lines)) <= 16
+
+
 def test_a_folder_is_mirrored_and_one_bad_file_stops_no_other(run, tmp_path):
     put(tmp_path, "in/a.OPUS", "in/day 2/b.ogg", "in/day 2/b.wav", "in/._a.OPUS", "in/notes.doc")
     (tmp_path / "in/bad.mp3").write_text("not audio")
@@ -75,6 +82,7 @@ def test_a_transcript_is_replaced_only_by_force(run, tmp_path):
         (["x", "--encoding", "mulaw"], "give their sample_rate"),
         (["x", "--encoding", "mulaw", "--sample-rate", "8000"], "has no file that ends in"),
         (["x", "-"], "goes alone"),
+        (["x", "--max-line-count", "1"], "needs --format srt or vtt"),
     ],
 )
 def test_a_mistake_is_said_once(run, tmp_path, arguments, message):

@@ -6,8 +6,10 @@ from ct2serve.config.schema import Config
 from ct2serve.converters.folder.manifest import read_manifest
 from ct2serve.hosting.lifecycle import Host
 from ct2serve.service import Service
-from ct2serve.speech.model.engine import Decoded
+from ct2serve.speech.model.jobs import Decoded
 from ct2serve.speech.model.model import SpeechModel
+from ct2serve.speech.model.options import CueLayout
+from ct2serve.speech.output.transcript import Segment, Transcript, Word
 from ct2serve.workflows.loading import FolderLoader
 from tests.fakes import FakeEngine
 
@@ -30,22 +32,37 @@ class ScriptedEngine(FakeEngine):
                 tokens += self._vocabulary.encode_prompt(part)
             else:
                 tokens.append(self._vocabulary.no_timestamps + 1 + round(part * 50))
+        language = fields.get("language", clip.languages[0])
+        # A token every 0.2 s, or evenly over a clip that is longer than that would fill.
+        seconds = clip.features.shape[1] / 100
+        pace = max(0.2, seconds / max(1, len(tokens)))
+        times = [min(at * pace, seconds) for at in range(len(tokens) + 1)]
         usual = Decoded(
             tokens=tokens,
             text=self._vocabulary.decode(tokens),
-            language=clip.languages[0],
-            language_probability=1.0,
+            language=language,
+            language_odds={language: 1.0} if len(clip.languages) > 1 else {},
             temperature=batch.key.temperature,
             avg_logprob=-0.2,
             no_speech_prob=0.01,
             unfinished=False,
-            # A token every 0.2 s, and those that do not fit in the clip all at its end.
-            token_times=[
-                min(at / 5, clip.features.shape[1] / 100) for at in range(len(tokens) + 1)
-            ],
+            token_times=times if batch.key.align else [],
             token_probabilities=[0.9] * len(tokens),
         )
         return replace(usual, **fields)
+
+
+def spoken(words, language="en", silence=0, channel=None, **layout):
+    """A transcript from (text, pause before, length), and then some silence."""
+    timed, now = [], 0.0
+    for text, pause, length in words:
+        timed.append(Word(text, now + pause, now := now + pause + length, 0.9))
+    text = "".join(word.text for word in timed)
+    scores = 0, 0.0, -0.3, 1.1, 0.01
+    segment = Segment(
+        timed[0].start, now, text, (1, 2), *scores, tuple(timed), (), channel, language
+    )
+    return Transcript((segment,), language, now + silence, layout=CueLayout(**layout))
 
 
 def scripted_service(hear=lambda clip, batch: None, **settings):

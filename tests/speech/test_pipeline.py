@@ -3,6 +3,7 @@
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
+import numpy as np
 import pytest
 
 from ct2serve.batching.context import RequestContext
@@ -11,7 +12,7 @@ from ct2serve.speech.model.options import SpeechOptions
 from ct2serve.speech.pipeline import transcribe
 from tests.servers import eventually
 from tests.speech.fakes import SENTENCE, scripted_service
-from tests.speech.recordings import SENTENCES, join, seconds, silence, speech
+from tests.speech.recordings import SENTENCES, encode, join, seconds, silence, speech
 
 LOOP = {"says": ["and so on " * 30]}
 
@@ -52,7 +53,7 @@ def test_a_repeat_that_there_was_time_to_say_is_kept(timestamps):
     [
         (True, SENTENCES[:1], {"short_clip": 1}),
         (True, SENTENCES[:3], {"short_clip": 1}),
-        (True, SENTENCES, {}),
+        (True, SENTENCES, {"short_clip": 2}),  # Cut at a pause.
         (False, SENTENCES[:1], {}),
         (None, SENTENCES[:1], {}),  # Not by default on a model as small as this.
     ],
@@ -93,7 +94,7 @@ def test_sound_that_the_model_rejects_is_left_out_with_a_warning():
     with scripted_service(lambda *_: {"no_speech_prob": 0.9, "avg_logprob": -2}) as service:
         transcript = service.transcribe(join(60, "train"))
     assert (transcript.text, transcript.language) == ("", None)
-    assert "left out in 1 place(s), the first at 00:00:59" in transcript.warnings[0]
+    assert "left out: 00:01:00" in transcript.warnings[0]
 
 
 def test_speech_that_the_model_left_unread_is_read_next():
@@ -116,18 +117,6 @@ def test_times_beyond_the_clip_are_brought_inside():
     with scripted_service(lambda *_: {"says": [0, SENTENCE, 28]}) as service:
         [segment] = service.transcribe(speech("train"), timestamps="segment").segments
     assert segment.start < segment.end <= seconds(speech("train")) + 0.001
-
-
-def test_one_word_does_not_settle_the_language():
-    offered = []
-
-    def hear(clip, batch):
-        offered.append(len(clip.languages))
-        return {"language": "cy" if len(offered) == 1 else "de"}
-
-    with scripted_service(hear) as service:
-        assert service.transcribe(join("hello", 4, "german", "train", 4, "garden")).language == "de"
-    assert offered == [99, 99, 1]
 
 
 def test_a_long_recording_is_read_as_needed_and_does_not_starve_a_clip():
@@ -166,6 +155,21 @@ def test_a_caller_who_leaves_stops_even_the_decoding_of_silence():
         context = RequestContext(caller_left=lambda: True)
         with pytest.raises(CallerLeft):
             next(transcribe(service.registry, silence(60), SpeechOptions(), context))
+
+
+def test_memory_is_reserved_for_each_channel_and_for_the_windows_in_flight():
+    def reserved(audio):
+        sizes = []
+        context = RequestContext()
+        context.reserve = sizes.append
+        list(transcribe(service.registry, encode(audio), SpeechOptions(language="en"), context))
+        return sum(sizes)
+
+    with scripted_service() as service:
+        clip, six = reserved(speech("train")), reserved(np.tile(speech("train")[:, None], 6))
+        long, longer = (reserved(join(*["hello", 3] * count)) for count in (4, 40))
+    assert speech("train").nbytes < clip < six
+    assert clip < long < longer < 1.2 * long
 
 
 def test_the_duration_limit_is_the_models():

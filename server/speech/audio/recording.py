@@ -3,7 +3,7 @@
 import io
 import math
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import IO, Any, cast
@@ -23,12 +23,13 @@ from ct2serve.speech.audio.options import (
     Audio,
     AudioOptions,
 )
+from ct2serve.speech.audio.resampling import SAMPLE_RATE as SAMPLE_RATE
+from ct2serve.speech.audio.resampling import Samples as Samples
+from ct2serve.speech.audio.resampling import resample
+from ct2serve.speech.audio.wav import Part, PartFile, find_parts
 
-Samples = NDArray[np.float32]
-
-SAMPLE_RATE = 16_000
-_BLOCK_SECONDS = 8
 _MAX_READ_FAILURES = 100
+_PACKETS_PER_CHECK = 64
 # Timestamps jitter. A jump beyond this is a hole in the recording.
 _GAP_SECONDS = 0.2
 # Samples run from -1 to 1, and a loud mix overshoots a little.
@@ -49,7 +50,15 @@ _UNREADABLE = (
 class Recording:
     """One pass over some audio. `duration` and `warnings` are complete when `blocks` ends."""
 
-    def __init__(self, audio: Audio, options: AudioOptions, max_seconds: float = math.inf) -> None:
+    def __init__(
+        self,
+        audio: Audio,
+        options: AudioOptions,
+        max_seconds: float = math.inf,
+        check: Callable[[], None] = lambda: None,
+    ) -> None:
+        """`check` is called often, even while nothing decodes, and may raise to end the pass."""
+        self._check = check
         if isinstance(audio, np.ndarray):
             audio, options = _as_headerless(audio, options)
         self._audio = audio
@@ -61,6 +70,7 @@ class Recording:
         self._first_damage = 0.0
         self._decoded_seconds = 0.0
         self._missing_seconds = 0.0
+        self._unread_bytes = 0
         self.warnings: list[str] = []
 
     @property
@@ -70,22 +80,30 @@ class Recording:
     def estimate_seconds(self) -> float:
         """For a progress bar: what the header suggests, or zero."""
         with suppress(InvalidRequest, av.FFmpegError), ExitStack() as stack:
-            container = stack.enter_context(self._open(self._file(stack)))
+            file = self._file(stack)
+            container = stack.enter_context(self._open(file, next(self._parts(file))))
             return (container.duration or 0) / av.time_base
         return 0.0
 
     def blocks(self) -> Iterator[Samples]:
         """Arrays of (time, channel), a few seconds each. The number of channels may change."""
+        stated = 0.0
         with ExitStack() as stack:
-            try:
-                container = stack.enter_context(self._open(self._file(stack)))
-                stream = self._choose_stream(container)
-                for block in _resample(self._frames(container, stream)):
-                    self.samples += len(block)
-                    yield self._in_range(block, stream)
-            except av.FFmpegError:
-                raise _bad_audio(_UNREADABLE) from None
-            self._review(container, stream)
+            file = self._file(stack)
+            for part in self._parts(file):
+                self._check()
+                try:
+                    with self._open(file, part) as container:
+                        stream = self._choose_stream(container)
+                        stated = _stated_seconds(container, stream)
+                        for block in resample(self._frames(container, stream)):
+                            self.samples += len(block)
+                            yield self._in_range(block, stream)
+                except av.FFmpegError:
+                    if not part.start:
+                        raise _bad_audio(_UNREADABLE) from None
+                    self._unread_bytes += part.end - part.start
+        self._review(stated)
 
     def _file(self, stack: ExitStack) -> IO[bytes]:
         if isinstance(self._audio, bytes | bytearray | memoryview):
@@ -97,20 +115,28 @@ class Recording:
                 raise _bad_audio(f"Cannot read {self._audio}: {error.strerror}.") from None
         return self._audio
 
-    def _open(self, file: IO[bytes]) -> InputContainer:
+    def _parts(self, file: IO[bytes]) -> Iterator[Part]:
         if not file.seekable():
             raise _bad_audio("The audio must be seekable, since an index may be at its end.")
-        if not file.seek(0, os.SEEK_END):
+        if not (size := file.seek(0, os.SEEK_END)):
             raise _bad_audio("The audio is empty.")
-        file.seek(0)
+        for part in [Part(0, size)] if self._options.encoding else find_parts(file):
+            self._unread_bytes += part.unread
+            if part.overruns:
+                self.warnings.append("The audio goes on past its header's length, and was read.")
+            yield part
+
+    def _open(self, file: IO[bytes], part: Part) -> InputContainer:
         # With no protocol allowed, a playlist can make FFmpeg open neither a file nor a URL.
         settings = {"protocol_whitelist": "none"}
+        if part.overruns:
+            settings["ignore_length"] = "1"
         encoding = self._options.encoding
         if encoding:
             settings["sample_rate"] = str(self._options.sample_rate)
             settings["ch_layout"] = f"{self._options.channels}C"
         container: InputContainer = av.open(
-            cast(IO[bytes], _Nameless(file)),
+            cast(IO[bytes], PartFile(file, part)),
             "r",
             format=encoding and encoding.removeprefix("pcm_"),
             container_options=settings,
@@ -166,6 +192,8 @@ class Recording:
             try:
                 for packet in container.demux(stream):
                     self._packets += 1
+                    if self._packets % _PACKETS_PER_CHECK == 0:
+                        self._check()
                     failures = 0
                     yield packet
             except av.FFmpegError:
@@ -200,7 +228,7 @@ class Recording:
             )
         return np.nan_to_num(block).clip(-1, 1)  # A damaged frame can decode to anything.
 
-    def _review(self, container: InputContainer, stream: av.AudioStream) -> None:
+    def _review(self, stated: float) -> None:
         # Arbitrary bytes can pass for MP3 at a glance, but then hardly a packet decodes.
         if self._damaged_packets * 2 >= self._packets:
             raise _bad_audio(_UNREADABLE)
@@ -215,7 +243,11 @@ class Recording:
             self.warnings.append(
                 f"The audio has gaps of {self._missing_seconds:.1f} s in all, taken as silence."
             )
-        if (stated := _stated_seconds(container, stream)) > self.duration + 1:
+        if self._unread_bytes:
+            self.warnings.append(
+                f"{self._unread_bytes} bytes beyond the length in the header could not be read."
+            )
+        if stated > self.duration + 1:
             self.warnings.append(
                 f"The audio is cut short: it ends at {clock(self.duration)} of {clock(stated)}."
             )
@@ -233,19 +265,6 @@ def mix_down(block: Samples) -> Samples:
     if np.square(mean).sum() < 0.25 * energies.mean() / channels:
         return block[:, int(energies.argmax())]
     return mean
-
-
-class _Nameless:
-    """Hides a file's name, so that FFmpeg knows the format by content alone."""
-
-    def __init__(self, file: IO[bytes]) -> None:
-        self.read, self.tell, self._seek = file.read, file.tell, file.seek
-
-    def seek(self, offset: int, whence: int) -> int:
-        try:
-            return self._seek(offset, whence)
-        except (OSError, ValueError, OverflowError):
-            return -1  # A damaged index points anywhere, and FFmpeg expects a code.
 
 
 def _bad_audio(message: str) -> InvalidRequest:
@@ -275,50 +294,3 @@ def _check_shape(frame: av.AudioFrame) -> None:
         )
     if frame.layout.nb_channels > MAX_CHANNELS:
         raise _bad_audio(f"The audio has more than {MAX_CHANNELS} channels.")
-
-
-def _resample(frames: Iterator[av.AudioFrame | float]) -> Iterator[Samples]:
-    run: _Run | None = None
-    for frame in frames:
-        if run and (isinstance(frame, float) or _shape(frame) != run.shape):
-            yield from run.finish()
-            run = None
-        if isinstance(frame, av.AudioFrame):
-            run = run or _Run(frame)
-            yield from run.add(frame)
-        else:
-            size = _BLOCK_SECONDS * SAMPLE_RATE
-            for left in range(round(frame * SAMPLE_RATE), 0, -size):
-                yield np.zeros((min(left, size), 1), np.float32)
-    if run:
-        yield from run.finish()
-
-
-def _shape(frame: av.AudioFrame) -> tuple[int, str, str]:
-    return frame.sample_rate, frame.format.name, frame.layout.name
-
-
-class _Run:
-    """Frames of one rate and layout. They are pooled, since resampling has a cost per call."""
-
-    def __init__(self, first: av.AudioFrame) -> None:
-        self.shape = _shape(first)
-        self._channels = first.layout.nb_channels
-        self._block_size = _BLOCK_SECONDS * min(first.sample_rate, 48_000)
-        self._pool = av.AudioFifo()
-        self._resampler = av.AudioResampler("flt", first.layout, SAMPLE_RATE)
-
-    def add(self, frame: av.AudioFrame) -> Iterator[Samples]:
-        frame.pts = None  # The pool refuses frames whose times do not add up.
-        self._pool.write(frame)
-        while self._pool.samples >= self._block_size:
-            yield from self._convert(self._pool.read(self._block_size))
-
-    def finish(self) -> Iterator[Samples]:
-        if self._pool.samples:
-            yield from self._convert(self._pool.read())
-        yield from self._convert(None)
-
-    def _convert(self, frame: av.AudioFrame | None) -> Iterator[Samples]:
-        for resampled in self._resampler.resample(frame):
-            yield cast(Samples, resampled.to_ndarray()).reshape(-1, self._channels)

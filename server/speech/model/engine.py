@@ -1,7 +1,7 @@
 """Runs batches of windows through Whisper on one device: encode, detect, decode, align."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import ctranslate2
@@ -12,49 +12,20 @@ from ct2serve.batching.job import Batch
 from ct2serve.hosting.parking import Ct2Weights
 from ct2serve.speech.model import short_clips
 from ct2serve.speech.model.features import FRAMES_PER_SECOND, WINDOW_FRAMES, Features, pad
-from ct2serve.speech.model.options import Task
+from ct2serve.speech.model.jobs import BatchKey, Clip, Decoded
 from ct2serve.speech.model.vocabulary import MAX_TOKENS, SECONDS_PER_TIMESTAMP, Vocabulary
 
 # Aligning puts up to five special tokens around the text.
 _MAX_OUTPUT_TOKENS = MAX_TOKENS - 5
 
-
-@dataclass(frozen=True, slots=True)
-class BatchKey:
-    """What the windows of a batch have in common. Language and task are free to differ."""
-
-    # The encoder positions that the decoder sees. None: the full 30 s window.
-    short_positions: int | None
-    prompt_length: int
-    timestamps: bool
-    align: bool
-    beam_size: int
-    temperature: float
-
-
-@dataclass(frozen=True, slots=True)
-class Clip:
-    features: Features
-    prompt: Sequence[int]
-    # More than one: the engine picks the likeliest.
-    languages: Sequence[str]
-    task: Task
-
-
-@dataclass(frozen=True, slots=True)
-class Decoded:
-    tokens: list[int]
-    text: str
-    language: str
-    language_probability: float
-    temperature: float
-    avg_logprob: float
-    no_speech_prob: float
-    # The decoder ran out of room before it chose to stop.
-    unfinished: bool
-    # After aligning: when each text token starts, then when the last one ends.
-    token_times: list[float] = field(default_factory=list)
-    token_probabilities: list[float] = field(default_factory=list)
+_OPENING_TOKENS = 16
+# The decoder must first project every encoder position, which is most of what detecting and
+# aligning cost. A position knows its neighbours, so for a check one in every few will do.
+_TIMES_STRIDE = 3
+_LANGUAGE_STRIDE = 8
+# A given language that is less likely than this at a glance is detected properly.
+_PLAUSIBLE_LANGUAGE = 0.35
+_UNWANTED = Decoded([], "", "", {}, 0, 0, 0, unfinished=False)
 
 
 class SpeechEngine(Ct2Weights):
@@ -76,11 +47,35 @@ class SpeechEngine(Ct2Weights):
     def run(self, batch: Batch[Clip, Decoded]) -> list[Decoded]:
         key: BatchKey = batch.key
         clips = batch.items
-        encoded = self._encode(clips, key.short_positions)
-        results = self._generate(encoded, clips, self._detect(encoded, clips), key)
-        return self._align(encoded, clips, results) if key.align else results
 
-    def _encode(self, clips: Sequence[Clip], short_positions: int | None) -> StorageView:
+        def is_abandoned() -> bool:
+            return not any(map(batch.is_wanted, range(len(clips))))
+
+        encoded = self._encode(clips, key.short_positions, is_abandoned)
+        if encoded is None:
+            return [_UNWANTED] * len(clips)
+        results = self._generate(encoded, clips, self._detect(encoded, clips), key)
+        if any(clip.evidence.opening for clip in clips) and not is_abandoned():
+            results = self._add_openings(encoded, clips, results)
+        if is_abandoned():
+            return results
+        if key.align:
+            return self._align(encoded, clips, results, [True] * len(clips))
+        suspects = [
+            batch.is_wanted(index) and len(result.text) < clip.evidence.times_below
+            for index, (clip, result) in enumerate(zip(clips, results, strict=True))
+        ]
+        if encoded.device != "cpu":
+            return self._align(encoded, clips, results, suspects)
+        rows = zip(np.asarray(encoded), clips, results, suspects, strict=True)
+        return [
+            self._align_roughly(row, clip, result) if is_suspect else result
+            for row, clip, result, is_suspect in rows
+        ]
+
+    def _encode(
+        self, clips: Sequence[Clip], short_positions: int | None, is_abandoned: Callable[[], bool]
+    ) -> StorageView | None:
         on_cpu = self.ct2_model.device == "cpu"
         if short_positions is None and not on_cpu:
             full = np.stack([pad(clip.features, WINDOW_FRAMES) for clip in clips])
@@ -94,8 +89,11 @@ class SpeechEngine(Ct2Weights):
         inputs = [pad(clip.features, frames) for clip, frames in zip(clips, lengths, strict=True)]
         # A CPU encodes no faster in a batch. One at a time, each clip keeps its own length, and
         # the attention weights of only one are in memory.
-        groups = [[one] for one in inputs] if on_cpu else [inputs]
-        rows = [row for group in groups for row in self._encode_to_host(group)]
+        rows: list[Features] = []
+        for group in [[one] for one in inputs] if on_cpu else [inputs]:
+            rows.extend(self._encode_to_host(group))
+            if is_abandoned():
+                return None
         if short_positions is not None:
             silence = self._encoded_silence()
             rows = [short_clips.append_silence(row, silence, short_positions) for row in rows]
@@ -111,27 +109,55 @@ class SpeechEngine(Ct2Weights):
         output = self.ct2_model.encode(StorageView.from_array(np.stack(inputs)), to_cpu=True)
         return np.array(output.to(ctranslate2.DataType.float32))
 
-    def _detect(self, encoded: StorageView, clips: Sequence[Clip]) -> list[tuple[str, float]]:
-        if all(len(clip.languages) == 1 for clip in clips):
-            return [(clip.languages[0], 1.0) for clip in clips]
-        detected = []
-        for clip, ranking in zip(clips, self.ct2_model.detect_language(encoded), strict=True):
-            odds = {self._vocabulary.language_of_token.get(token): p for token, p in ranking}
-            allowed = {language: odds.get(language, 0.0) + 1e-12 for language in clip.languages}
-            best = max(allowed, key=allowed.__getitem__)
-            detected.append((best, allowed[best] / sum(allowed.values())))
-        return detected
+    def _thinned(self, rows: Features, stride: int) -> StorageView:
+        """Encoded rows with only one position in every `stride`."""
+        thin = rows[:, ::stride]
+        # CTranslate2 takes an array with as many positions as there are mel bins for features.
+        if thin.shape[1] == self.ct2_model.n_mels:
+            thin = thin[:, :-1]
+        return StorageView.from_array(np.ascontiguousarray(thin))
+
+    def _detect(self, encoded: StorageView, clips: Sequence[Clip]) -> list[dict[str, float]]:
+        """Each clip's odds: among its languages, or among all if its one language is in doubt."""
+        choosing = [len(clip.languages) > 1 for clip in clips]
+        doubting = [clip.evidence.language for clip in clips]
+        odds: list[dict[str, float]] = [{} for _ in clips]
+        if encoded.device != "cpu":
+            odds = self._odds(encoded) if any(choosing + doubting) else odds
+        else:
+            rows = np.asarray(encoded)
+            if places := np.flatnonzero(doubting).tolist():
+                glances = self._odds(self._thinned(rows[places], _LANGUAGE_STRIDE))
+                for place, glance in zip(places, glances, strict=True):
+                    doubting[place] = glance[clips[place].languages[0]] < _PLAUSIBLE_LANGUAGE
+            if places := np.flatnonzero(np.logical_or(choosing, doubting)).tolist():
+                found = self._odds(self._thinned(rows[places], 1))
+                for place, own in zip(places, found, strict=True):
+                    odds[place] = own
+        return [
+            _among(own, clip.languages) if chooses else own if doubts else {}
+            for clip, own, chooses, doubts in zip(clips, odds, choosing, doubting, strict=True)
+        ]
+
+    def _odds(self, encoded: StorageView) -> list[dict[str, float]]:
+        codes = self._vocabulary.language_of_token
+        rankings = self.ct2_model.detect_language(encoded)
+        return [{codes[token]: p for token, p in ranking} for ranking in rankings]
 
     def _generate(
         self,
         encoded: StorageView,
         clips: Sequence[Clip],
-        languages: list[tuple[str, float]],
+        odds: list[dict[str, float]],
         key: BatchKey,
     ) -> list[Decoded]:
+        languages = [
+            max(clip.languages, key=lambda code: own.get(code, 0))
+            for clip, own in zip(clips, odds, strict=True)
+        ]
         inputs = [
             self._vocabulary.decoder_input(clip.prompt, language, clip.task, key.timestamps)
-            for clip, (language, _) in zip(clips, languages, strict=True)
+            for clip, language in zip(clips, languages, strict=True)
         ]
         given = len(inputs[0]) - 1
         room = min(_MAX_OUTPUT_TOKENS, MAX_TOKENS - given)
@@ -150,7 +176,7 @@ class SpeechEngine(Ct2Weights):
             **options,
         )
         results = []
-        for output, (language, probability) in zip(outputs, languages, strict=True):
+        for output, language, own in zip(outputs, languages, odds, strict=True):
             tokens = output.sequences_ids[0]
             logprob = output.scores[0] * len(tokens) ** options.get("length_penalty", 1)
             results.append(
@@ -158,7 +184,7 @@ class SpeechEngine(Ct2Weights):
                     tokens=tokens,
                     text=self._vocabulary.decode(tokens),
                     language=language,
-                    language_probability=probability,
+                    language_odds=own,
                     temperature=key.temperature,
                     avg_logprob=logprob / (len(tokens) + 1) if tokens else 0.0,
                     no_speech_prob=output.no_speech_prob,
@@ -167,19 +193,53 @@ class SpeechEngine(Ct2Weights):
             )
         return results
 
-    def _align(
+    def _add_openings(
         self, encoded: StorageView, clips: Sequence[Clip], results: list[Decoded]
+    ) -> list[Decoded]:
+        inputs = [
+            self._vocabulary.decoder_input([], result.language, clip.task, timestamps=False)
+            for clip, result in zip(clips, results, strict=True)
+        ]
+        outputs = self.ct2_model.generate(
+            encoded, inputs, beam_size=1, max_length=2 * _OPENING_TOKENS
+        )
+        return [
+            replace(result, unprompted_opening=self._vocabulary.decode(output.sequences_ids[0]))
+            if clip.evidence.opening
+            else result
+            for clip, result, output in zip(clips, results, outputs, strict=True)
+        ]
+
+    def _align_roughly(self, row: Features, clip: Clip, result: Decoded) -> Decoded:
+        if not (text := self._vocabulary.text_tokens(result.tokens)):
+            return result
+        thin = self._thinned(row[None, : clip.features.shape[1] // 2], _TIMES_STRIDE)
+        start = self._vocabulary.start_sequence(result.language, clip.task)
+        frames = 2 * thin.shape[1]
+        [output] = self.ct2_model.align(thin, start, [text], [frames], median_filter_width=3)
+        times = _token_times(output.alignments, len(text))
+        return replace(result, token_times=[_TIMES_STRIDE * time for time in times])
+
+    def _align(
+        self,
+        encoded: StorageView,
+        clips: Sequence[Clip],
+        results: list[Decoded],
+        chosen: list[bool],
     ) -> list[Decoded]:
         starts = [
             tuple(self._vocabulary.start_sequence(result.language, clip.task))
             for clip, result in zip(clips, results, strict=True)
         ]
-        texts = [self._vocabulary.text_tokens(result.tokens) for result in results]
+        texts = [
+            self._vocabulary.text_tokens(result.tokens) if is_chosen else []
+            for result, is_chosen in zip(results, chosen, strict=True)
+        ]
         frames = [min(clip.features.shape[1], WINDOW_FRAMES) for clip in clips]
         aligned = list(results)
         # A call takes one start sequence, and rows cannot be picked from memory on a GPU, so the
         # other languages' rows go along with no text.
-        for start in set(starts):
+        for start in {start for start, text in zip(starts, texts, strict=True) if text}:
             rows = [text if own == start else [] for text, own in zip(texts, starts, strict=True)]
             outputs = self.ct2_model.align(encoded, list(start), rows, frames)
             for index, (text, output) in enumerate(zip(rows, outputs, strict=True)):
@@ -190,6 +250,12 @@ class SpeechEngine(Ct2Weights):
                         token_probabilities=output.text_token_probs,
                     )
         return aligned
+
+
+def _among(odds: dict[str, float], languages: Sequence[str]) -> dict[str, float]:
+    allowed = {language: odds[language] + 1e-12 for language in languages}
+    total = sum(allowed.values())
+    return {language: probability / total for language, probability in allowed.items()}
 
 
 def _token_times(path: list[tuple[int, int]], count: int) -> list[float]:

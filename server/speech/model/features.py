@@ -17,20 +17,30 @@ WINDOW_FRAMES = 3000
 FULL_POSITIONS = WINDOW_FRAMES // 2
 _HOP = SAMPLE_RATE // FRAMES_PER_SECOND
 _FFT_SIZE = 400
+# Products this small stay in the cache, and wake no BLAS threads to compete with the replicas.
+_FRAMES_AT_ONCE = 128
+_BANDS_AT_ONCE = 16
 _HANN = np.hanning(_FFT_SIZE + 1)[:-1].astype(np.float32)
 
 
 def log_mel(samples: Samples, mel_bins: int) -> Features:
     """(mel_bins, frames). The last frame hears only the zeros that follow the samples."""
     padded = np.pad(np.pad(samples, (0, 2 * _FFT_SIZE)), (_FFT_SIZE // 2, 0), mode="reflect")
-    spectrum = np.fft.rfft(sliding_window_view(padded, _FFT_SIZE)[::_HOP] * _HANN)
-    power = np.square(spectrum.real) + np.square(spectrum.imag)
-    # A matrix product would wake a BLAS thread on every core, to compete with the replicas.
-    fft_bins, weights, band_starts = _sparse_filters(mel_bins)
-    mel = np.add.reduceat(power[:, fft_bins] * weights, band_starts, axis=1)
-    level = np.log10(np.maximum(mel.T, 1e-10))
-    features: Features = (np.maximum(level, level.max() - 8) + 4) / 4
-    return features
+    frames = sliding_window_view(padded, _FFT_SIZE)[::_HOP]
+    filters = _filters(mel_bins)
+    mel = np.empty((len(frames), mel_bins), np.float32)
+    for first in range(0, len(frames), _FRAMES_AT_ONCE):
+        rows = slice(first, first + _FRAMES_AT_ONCE)
+        # With a norm, NumPy keeps to single precision, which is twice as fast.
+        magnitude = np.abs(np.fft.rfft(frames[rows] * _HANN, norm="forward"))
+        power = np.square(magnitude, out=magnitude)
+        for bins, bands, weights in filters:
+            np.matmul(power[:, bins], weights, out=mel[rows, bands])
+    level = np.log10(np.maximum(mel, 1e-10, out=mel), out=mel)
+    np.maximum(level, level.max() - 8, out=level)
+    level += 4
+    level /= 4
+    return level.T
 
 
 def pad(features: Features, frames: int) -> Features:
@@ -43,8 +53,13 @@ def pad(features: Features, frames: int) -> Features:
 
 
 @cache
-def _sparse_filters(mel_bins: int) -> tuple[NDArray[np.intp], Features, NDArray[np.intp]]:
-    filters = FeatureExtractor.get_mel_filters(SAMPLE_RATE, _FFT_SIZE, mel_bins)
-    bands, fft_bins = np.nonzero(filters)
-    band_starts = np.searchsorted(bands, np.arange(mel_bins))
-    return fft_bins, filters[bands, fft_bins].astype(np.float32), band_starts
+def _filters(mel_bins: int) -> list[tuple[slice, slice, Features]]:
+    """The mel filters as a few blocks of (FFT bins, bands, weights), which leave out the zeros."""
+    filters = FeatureExtractor.get_mel_filters(SAMPLE_RATE, _FFT_SIZE, mel_bins) * _FFT_SIZE**2
+    blocks = []
+    for first in range(0, mel_bins, _BANDS_AT_ONCE):
+        bands = slice(first, first + _BANDS_AT_ONCE)
+        used = np.flatnonzero(filters[bands].any(axis=0))
+        bins = slice(used[0], used[-1] + 1)
+        blocks.append((bins, bands, np.ascontiguousarray(filters[bands, bins].T, np.float32)))
+    return blocks

@@ -6,9 +6,7 @@ import ctranslate2
 
 from ct2serve.batching.scheduler import BatchPolicy
 from ct2serve.config.schema import ModelConfig
-from ct2serve.converters.folder.files import read_json
 from ct2serve.converters.folder.manifest import Manifest
-from ct2serve.converters.folder.model_bin import read_contents
 from ct2serve.errors import ConfigError
 from ct2serve.hosting.interfaces import Engine
 from ct2serve.hosting.resources.cores import Width
@@ -16,7 +14,7 @@ from ct2serve.hosting.resources.devices import Placement
 from ct2serve.speech.model import short_clips
 from ct2serve.speech.model.engine import SpeechEngine
 from ct2serve.speech.model.features import FULL_POSITIONS
-from ct2serve.speech.model.vocabulary import Vocabulary
+from ct2serve.speech.model.folder import WhisperFolder
 
 _DECODING_OPTIONS = (
     "beam_size",
@@ -35,16 +33,11 @@ class SpeechModel:
     def __init__(self, config: ModelConfig, folder: Path, manifest: Manifest) -> None:
         self.config = config
         self.folder = folder
-        self.vocabulary = Vocabulary(folder)
-        self.can_align = "alignment_heads" in read_json(folder / "config.json")
-        shapes = read_contents(folder / "model.bin").shapes
-        self._width, self.mel_bins, _ = shapes["encoder/conv1/weight"]
-        encoder_layers, decoder_layers = (
-            len({name.split("/")[1] for name in shapes if name.startswith(f"{side}/layer_")})
-            for side in ("encoder", "decoder")
-        )
+        self._files = files = WhisperFolder(folder)
+        self.vocabulary = files.vocabulary
+        self.mel_bins = files.mel_bins
         # The turbo and distilled models, whose decoders were retrained on transcription alone.
-        self.has_cut_decoder = decoder_layers < encoder_layers
+        self.has_cut_decoder = files.decoder_layers < files.encoder_layers
         if unusable := config.decoding.given().keys() - set(_DECODING_OPTIONS):
             raise ConfigError(
                 f"decoding.{min(unusable)} does not apply to Whisper, which takes "
@@ -54,7 +47,7 @@ class SpeechModel:
     def uses_short_clips(self, device: str) -> bool:
         if self.config.short_clips is not None:
             return self.config.short_clips
-        return short_clips.holds_quality(device, self._width, self.has_cut_decoder)
+        return short_clips.holds_quality(device, self._files.width, self.has_cut_decoder)
 
     def default_policy(self, device: str) -> BatchPolicy:
         # On a CPU, few full windows at a time: a short clip has to wait for the running batch.
@@ -63,7 +56,8 @@ class SpeechModel:
         return BatchPolicy(32, 32 * FULL_POSITIONS)
 
     def create_engine(self, placement: Placement) -> Engine:
-        whisper = ctranslate2.models.Whisper(str(self.folder), **placement.arguments())
+        with self._files.for_engine(self.folder) as folder:
+            whisper = ctranslate2.models.Whisper(str(folder), **placement.arguments())
         decoding = self.config.decoding.given()
         return SpeechEngine(
             whisper, self.vocabulary, decoding, short=self.uses_short_clips(placement.device)

@@ -5,14 +5,23 @@ from typing import Annotated, Literal
 from pydantic import Field, field_validator
 
 from ct2serve.config.decoding import MAX_SPEECH_BEAM_SIZE
-from ct2serve.config.validation import OneOrMany
+from ct2serve.config.validation import OneOrMany, Settings
 from ct2serve.speech.audio.options import AudioOptions
 
 Task = Literal["transcribe", "translate"]
 Timestamps = Literal["none", "segment", "word"]
 
 
-class SpeechOptions(AudioOptions):
+class CueLayout(Settings):
+    """The limits of a subtitle cue."""
+
+    # In columns, of which a Chinese character takes two.
+    max_line_width: int = Field(42, ge=16, le=1000)
+    max_line_count: int = Field(2, ge=1, le=10)
+    max_cue_seconds: float = Field(7.0, ge=1, le=60)
+
+
+class SpeechOptions(AudioOptions, CueLayout):
     """`parse_request` builds it, also from the strings of a form or a query."""
 
     # None: the first speech model of the configuration.
@@ -24,6 +33,8 @@ class SpeechOptions(AudioOptions):
     task: Task = "transcribe"
     # Spellings or style to follow.
     prompt: str = Field("", max_length=100_000)
+    # Terms to favour. They go in front of the prompt, which cannot push them out.
+    keywords: Annotated[OneOrMany[str], Field(max_length=10_000)] = ()
     # Zero also allows a window that went wrong to be retried at higher temperatures.
     temperature: float = Field(0.0, ge=0, le=1)
     # None: the model's setting.
@@ -34,6 +45,10 @@ class SpeechOptions(AudioOptions):
     per_channel: bool = False
     # How sure the voice detector must be. Zero sends all sound to the model.
     speech_threshold: float = Field(0.5, ge=0, lt=1)
+
+    @property
+    def layout(self) -> CueLayout:
+        return CueLayout(**{name: getattr(self, name) for name in CueLayout.model_fields})
 
     @field_validator("language")
     @classmethod

@@ -13,6 +13,7 @@ _PADDING_FRAMES = 2 * FRAMES_PER_SECOND
 _LEAST_SILENCE_POSITIONS = 250
 # Clips that are filled up to the same number of positions share batches: up to 8 s, and 15 s.
 BUCKETS = (755, 1105)
+MAX_SECONDS = 15.0
 # The base and small models.
 _PROVEN_WIDTHS = (512, 768)
 

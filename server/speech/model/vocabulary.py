@@ -30,6 +30,7 @@ class Vocabulary:
             raise ConfigError(f"Cannot read Whisper's tokenizer from {path}: {error}") from None
         # "<|endoftext|>" in a caller's prompt is text like any other.
         self._tokenizer.encode_special_tokens = True
+        self.special_tokens: dict[str, int] = {}
         self.end = self._special("endoftext")
         self._start = self._special("startoftranscript")
         self._previous = self._special("startofprev")
@@ -43,6 +44,8 @@ class Vocabulary:
         }
         self.language_of_token = {name: normalize(name.strip("<|>")) for name in tokens.values()}
         self._language_ids = {self.language_of_token[name]: token for token, name in tokens.items()}
+        self.language_ids = list(tokens)
+        self.special_tokens |= {name: token for token, name in tokens.items()}
         self.languages = list(self._language_ids) if self.multilingual else ["en"]
 
     def language(self, code: str) -> str:
@@ -92,4 +95,5 @@ class Vocabulary:
         token: int | None = self._tokenizer.token_to_id(f"<|{name}|>")
         if token is None:
             raise ConfigError(f"tokenizer.json is not Whisper's: it lacks <|{name}|>")
+        self.special_tokens[f"<|{name}|>"] = token
         return token

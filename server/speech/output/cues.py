@@ -1,21 +1,31 @@
 """Cuts a transcript into subtitle cues that can be read in the time they are shown."""
 
 import math
-import unicodedata
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
-from itertools import pairwise
+from dataclasses import dataclass, replace
+from itertools import accumulate, groupby, pairwise
 
+import regex
+import sentencex
+
+from ct2serve.languages import language_of
+from ct2serve.speech.model.options import CueLayout
+from ct2serve.speech.output.lines import columns, count_lines, units
 from ct2serve.speech.output.transcript import Segment, Transcript, Word
 
-LINE_COLUMNS = 42
-_MAX_COLUMNS = 2 * LINE_COLUMNS
-_MAX_SECONDS = 7.0
 _PAUSE_SECONDS = 1.0
-# "Dr." ends no sentence, and a cue this short would only flash.
-_MIN_SECONDS = 1.0
-_SENTENCE_ENDS = tuple(".?!…。？！؟।")
+# Even "Mr." is not kept on screen through a pause as long as this.
+_LONG_PAUSE_SECONDS = 3.0
+# A shorter sentence shares its cue with the next.
+_SHORTEST_SENTENCE_SECONDS = 1.0
+# A cue is held after its last word until it meets both of these, if the next one leaves time.
+_READABLE_SECONDS = 5 / 6
+_CHARACTERS_PER_SECOND = 17
+# A cue whose words were given no time takes this much from its neighbours.
+_LEAST_SECONDS = 0.2
+_SENTENCE_END = regex.compile(r"[.?!…。？！؟।][\"'”’»」』)]*$")
 _CLAUSE_ENDS = tuple(",;:，、；：،")
+_INITIAL = regex.compile(r"(?!I)\p{Lu}\.")
 
 
 @dataclass(frozen=True, slots=True)
@@ -25,57 +35,128 @@ class Cue:
     # Plain text on one line: it is wrapped and escaped when it is rendered.
     text: str
     channel: int | None = None
+    # The language that was spoken.
+    language: str | None = None
+
+
+def label(channel: int | None) -> str:
+    return "" if channel is None else f"[channel {channel}] "
 
 
 def cut_cues(transcript: Transcript) -> list[Cue]:
-    """Cues in order of time. A segment without word times stays one cue."""
-    cues = [cue for segment in transcript.segments for cue in _segment_cues(segment) if cue.text]
+    """Cues in order of time. Only those of different channels overlap."""
+    by_channel = sorted(transcript.segments, key=lambda segment: segment.channel or 0)
+    cues: list[Cue] = []
+    for channel, segments in groupby(by_channel, lambda segment: segment.channel):
+        own = [
+            cue
+            for language, run in groupby(segments, lambda segment: segment.language)
+            for cue in _Cutter(transcript.layout, channel, language).cues(list(run))
+        ]
+        cues += _timed(own, transcript.layout, transcript.duration)
     return sorted(cues, key=lambda cue: cue.start)
 
 
-def columns(text: str) -> int:
-    """How wide the text is on screen, where a Chinese character takes two columns."""
-    return sum(
-        2 if unicodedata.east_asian_width(character) in "WF" else 1
-        for character in text
-        if unicodedata.category(character) != "Mn"
+@dataclass(frozen=True)
+class _Cutter:
+    layout: CueLayout
+    channel: int | None
+    language: str | None
+
+    def cues(self, segments: list[Segment]) -> Iterator[Cue]:
+        for sentence in self._sentences(segments):
+            for run in self._fit(sentence):
+                yield Cue(run[0].start, run[-1].end, _text(run), self.channel, self.language)
+
+    def _sentences(self, segments: list[Segment]) -> Iterator[list[Word]]:
+        held: list[Word] = []
+        for segment in segments:
+            for index, word in enumerate(self._words(segment)):
+                # A segment without word times is a translated cue, which stays whole if it fits.
+                may_end = bool(segment.words) or not index
+                if held and may_end and self._ends_before(word, held, not index):
+                    yield held
+                    held = []
+                held.append(word)
+        if held:
+            yield held
+
+    def _words(self, segment: Segment) -> Iterator[Word]:
+        """Words that each fit a line. Those with no times of their own share the time by length."""
+        width = self.layout.max_line_width
+        if self.layout.max_line_count == 1:
+            width -= len(label(self.channel))
+        for word in segment.words or [Word(segment.text, segment.start, segment.end, 1.0)]:
+            fits = bool(segment.words) and columns(word.text.strip()) <= width
+            pieces = [word.text] if fits else list(units(word.text, width))
+            pace = (word.end - word.start) / max(1, sum(map(len, pieces)))
+            edges = pairwise(accumulate(map(len, pieces), initial=0))
+            for piece, (first, stop) in zip(pieces, edges, strict=True):
+                yield Word(piece, word.start + pace * first, word.start + pace * stop, 1.0)
+
+    def _ends_before(self, word: Word, held: list[Word], opens_segment: bool) -> bool:
+        last = held[-1]
+        pause = word.start - last.end
+        if self._is_abbreviation(last):
+            return pause >= _LONG_PAUSE_SECONDS
+        is_long = last.end - held[0].start >= _SHORTEST_SENTENCE_SECONDS
+        is_whole = is_long and _SENTENCE_END.search(last.text) is not None
+        return opens_segment or is_whole or pause >= _PAUSE_SECONDS
+
+    def _is_abbreviation(self, word: Word) -> bool:
+        text = word.text.strip()
+        if not text.endswith(".") or not text[-2:-1].isalpha() or text == "I.":
+            return False
+        # English titles turn up in every language.
+        return _INITIAL.fullmatch(text) is not None or any(
+            len(sentencex.segment(code, f"With {text} Smith went on.")) == 1
+            for code in {language_of(self.language or "en"), "en"}
+        )
+
+    def _fit(self, words: Sequence[Word]) -> Iterator[Sequence[Word]]:
+        """Splits a long sentence into even pieces, at a comma or a breath if one is near."""
+        layout = self.layout
+        lines = count_lines(label(self.channel) + _text(words), layout.max_line_width)
+        seconds = words[-1].end - words[0].start
+        pieces = math.ceil(max(lines / layout.max_line_count, seconds / layout.max_cue_seconds))
+        if pieces <= 1 or len(words) == 1:
+            yield words
+            return
+        ideal = len(words) * (pieces // 2) / pieces
+
+        def merit(index: int) -> tuple[bool, float]:
+            before = words[index - 1]
+            breath = words[index].start - before.end
+            closes = before.text.endswith(_CLAUSE_ENDS) or bool(_SENTENCE_END.search(before.text))
+            return not self._is_abbreviation(before), 3 * closes + 6 * breath - abs(index - ideal)
+
+        cut = max(range(1, len(words)), key=merit)
+        yield from self._fit(words[:cut])
+        yield from self._fit(words[cut:])
+
+
+def _timed(cues: list[Cue], layout: CueLayout, duration: float) -> list[Cue]:
+    """One channel's cues, each with time to be read, apart from each other and in the recording."""
+    if not cues:
+        return []
+    # In milliseconds, so that no rounding can close a cue up again.
+    limit = max(round(1000 * max(duration, cues[-1].end)), len(cues))
+    least = min(round(1000 * _LEAST_SECONDS), limit // len(cues))
+    starts = list(
+        accumulate(
+            (round(1000 * cue.start) for cue in cues),
+            lambda earlier, start: max(start, earlier + least),
+        )
     )
-
-
-def _segment_cues(segment: Segment) -> Iterator[Cue]:
-    words = segment.words or [Word(segment.text, segment.start, segment.end, 1.0)]
-    for sentence in _sentences(words):
-        for run in _fit(sentence):
-            yield Cue(run[0].start, run[-1].end, _text(run), segment.channel)
-
-
-def _sentences(words: Sequence[Word]) -> Iterator[Sequence[Word]]:
-    first = 0
-    for index, (word, following) in enumerate(pairwise(words), 1):
-        ends = word.text.endswith(_SENTENCE_ENDS) and word.end - words[first].start >= _MIN_SECONDS
-        if ends or following.start - word.end >= _PAUSE_SECONDS:
-            yield words[first:index]
-            first = index
-    yield words[first:]
-
-
-def _fit(words: Sequence[Word]) -> Iterator[Sequence[Word]]:
-    """Splits a long sentence into even pieces, at a comma or a breath if one is near."""
-    width = columns(_text(words))
-    pieces = math.ceil(max(width / _MAX_COLUMNS, (words[-1].end - words[0].start) / _MAX_SECONDS))
-    if pieces <= 1 or len(words) == 1:
-        yield words
-        return
-    ideal = len(words) * (pieces // 2) / pieces
-
-    def merit(index: int) -> float:
-        before = words[index - 1]
-        breath = words[index].start - before.end
-        return 3 * before.text.endswith(_CLAUSE_ENDS) + 6 * breath - abs(index - ideal)
-
-    cut = max(range(1, len(words)), key=merit)
-    yield from _fit(words[:cut])
-    yield from _fit(words[cut:])
+    timed = []
+    for cue, start in zip(reversed(cues), reversed(starts), strict=True):
+        start = min(start, limit - least)
+        to_read = max(_READABLE_SECONDS, len(cue.text) / _CHARACTERS_PER_SECOND)
+        end = max(round(1000 * cue.end), start + math.ceil(1000 * to_read))
+        end = min(end, start + int(1000 * layout.max_cue_seconds), limit)
+        timed.append(replace(cue, start=start / 1000, end=end / 1000))
+        limit = start
+    return timed[::-1]
 
 
 def _text(words: Sequence[Word]) -> str:

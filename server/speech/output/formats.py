@@ -9,8 +9,9 @@ from typing import Any, Literal
 
 from ct2serve.languages import english_name
 from ct2serve.speech.audio.clock import clock
-from ct2serve.speech.model.options import Timestamps
-from ct2serve.speech.output.cues import LINE_COLUMNS, Cue, columns, cut_cues
+from ct2serve.speech.model.options import CueLayout, Timestamps
+from ct2serve.speech.output.cues import Cue, cut_cues, label
+from ct2serve.speech.output.lines import wrap
 from ct2serve.speech.output.transcript import Segment, Transcript
 
 Format = Literal["text", "json", "srt", "vtt"]
@@ -39,19 +40,19 @@ def render(transcript: Transcript, format: Format) -> str:
         return to_text(transcript) + "\n"
     if format == "json":
         return json.dumps(to_verbose_json(transcript), ensure_ascii=False) + "\n"
-    return (to_srt if format == "srt" else to_vtt)(cut_cues(transcript))
+    return (to_srt if format == "srt" else to_vtt)(cut_cues(transcript), transcript.layout)
 
 
 def to_text(transcript: Transcript) -> str:
     """The words. Channels that were kept apart get a labelled line for each turn."""
     return "\n".join(
-        _label(channel) + "".join(segment.text for segment in turn).strip()
+        label(channel) + "".join(segment.text for segment in turn).strip()
         for channel, turn in groupby(transcript.segments, lambda segment: segment.channel)
     )
 
 
 def to_verbose_json(transcript: Transcript) -> dict[str, Any]:
-    """OpenAI's `verbose_json`, plus `warnings`, each word's `probability` and any `channel`."""
+    """OpenAI's `verbose_json`, plus `warnings`, `probability`, `channel` and `language` codes."""
     return {
         "task": transcript.task,
         "language": _language_name(transcript.language or "en"),
@@ -76,16 +77,16 @@ def to_verbose_json(transcript: Transcript) -> dict[str, Any]:
     }
 
 
-def to_srt(cues: Iterable[Cue]) -> str:
+def to_srt(cues: Iterable[Cue], layout: CueLayout) -> str:
     return "".join(
-        f"{number}\n{_times(cue, ',')}\n{_lines(cue).replace('-->', '→')}\n\n"
+        f"{number}\n{_times(cue, ',')}\n{_lines(cue, layout).replace('-->', '→')}\n\n"
         for number, cue in enumerate(cues, 1)
     )
 
 
-def to_vtt(cues: Iterable[Cue]) -> str:
+def to_vtt(cues: Iterable[Cue], layout: CueLayout) -> str:
     return "WEBVTT\n\n" + "".join(
-        f"{_times(cue, '.')}\n{html.escape(_lines(cue), quote=False)}\n\n" for cue in cues
+        f"{_times(cue, '.')}\n{html.escape(_lines(cue, layout), quote=False)}\n\n" for cue in cues
     )
 
 
@@ -93,24 +94,8 @@ def _times(cue: Cue, decimal_mark: str) -> str:
     return f"{clock(cue.start, decimal_mark)} --> {clock(cue.end, decimal_mark)}"
 
 
-def _lines(cue: Cue) -> str:
-    """One line if it fits, or else two of like width."""
-    text = " ".join((_label(cue.channel) + cue.text).split())
-    if columns(text) <= LINE_COLUMNS:
-        return text
-    breaks = [index for index, character in enumerate(text) if character == " "] or [
-        index
-        for index, character in enumerate(text)
-        if character.isalpha() and columns(character) == 2
-    ]
-    if not breaks:
-        return text
-    middle = min(breaks, key=lambda index: abs(index - len(text) / 2))
-    return f"{text[:middle]}\n{text[middle:].lstrip()}".lstrip()
-
-
-def _label(channel: int | None) -> str:
-    return "" if channel is None else f"[channel {channel}] "
+def _lines(cue: Cue, layout: CueLayout) -> str:
+    return "\n".join(wrap(label(cue.channel) + cue.text, layout.max_line_width))
 
 
 def _channel_field(segment: Segment) -> dict[str, int]:

@@ -9,9 +9,9 @@ from typing import NamedTuple
 import regex
 
 from ct2serve.languages import SPACELESS
-from ct2serve.speech.audio.voice import Span, Window
-from ct2serve.speech.model.engine import Decoded
+from ct2serve.speech.audio.windows import Span, Window
 from ct2serve.speech.model.features import FRAMES_PER_SECOND
+from ct2serve.speech.model.jobs import Decoded
 from ct2serve.speech.model.options import SpeechOptions
 from ct2serve.speech.model.vocabulary import Vocabulary
 from ct2serve.speech.output.transcript import Segment, TokenLogprob, Word
@@ -72,16 +72,9 @@ def build_segments(
             no_speech_prob=decoded.no_speech_prob,
             words=words,
             logprobs=logprobs,
+            channel=window.channel,
+            language=decoded.language,
         )
-
-
-def unread_from(window: Window, tokens: Sequence[int], vocabulary: Vocabulary) -> float | None:
-    """Where Whisper stopped, if it left speech unread, as it does before an unfinished sentence."""
-    if len(tokens) < 3 or (stopped := vocabulary.seconds(tokens[-1])) is None or stopped < 0.5:
-        return None
-    # Two timestamps open a segment. One alone claims that nothing follows, so it takes more proof.
-    opened = vocabulary.seconds(tokens[-2]) is not None
-    return stopped if window.speech_after(stopped) > (0.3 if opened else 3.0) else None
 
 
 def _stretches(tokens: Sequence[int], vocabulary: Vocabulary, end: float) -> Iterator[_Stretch]:

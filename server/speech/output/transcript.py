@@ -1,10 +1,10 @@
 """What comes back. Times are seconds from the start of the recording."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Self
 
-from ct2serve.speech.model.options import Task
+from ct2serve.speech.model.options import CueLayout, Task
 
 
 @dataclass(frozen=True, slots=True)
@@ -40,6 +40,8 @@ class Segment:
     words: tuple[Word, ...] = ()
     logprobs: tuple[TokenLogprob, ...] = ()
     channel: int | None = None
+    # What is spoken in it, as an ISO 639 code.
+    language: str | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -50,11 +52,19 @@ class Transcript:
     """
 
     segments: tuple[Segment, ...] = ()
-    # What is spoken, as an ISO 639 code. None: not given, and there is no speech to tell it by.
+    # What is spoken most, as an ISO 639 code. None: not given, and no speech to tell it by.
     language: str | None = None
     duration: float = 0.0
     task: Task = "transcribe"
     warnings: tuple[str, ...] = ()
+    # How it is cut into subtitles.
+    layout: CueLayout = field(default_factory=CueLayout)
+
+    @property
+    def languages(self) -> list[str]:
+        """`language`, then the others in the order in which they are first spoken."""
+        spoken = [self.language, *(segment.language for segment in self.segments)]
+        return list(dict.fromkeys(filter(None, spoken)))
 
     @property
     def text(self) -> str:

@@ -1,1 +1,1 @@
-"""Finds windows that were transcribed badly."""
+"""Finds windows that were transcribed badly, and mends or reports them."""

@@ -5,15 +5,20 @@ from itertools import pairwise
 
 import regex
 
-from ct2serve.speech.model.engine import Decoded
+from ct2serve.speech.audio.windows import Window
+from ct2serve.speech.model.jobs import Decoded
 
 # These three are the limits that Whisper's authors use.
 _MAX_COMPRESSION = 2.4
 _MIN_LOGPROB = -1.0
 _MAX_NO_SPEECH = 0.6
+# Music gets a lone "you" whose score just passes their limit, with a far higher no_speech_prob.
+_SURELY_NO_SPEECH = 0.85, -0.7
 
 # People say about 15 bytes of UTF-8 a second, and more in most scripts other than Latin.
 _MIN_BYTES_PER_SECOND = 6
+_MAX_CHARACTERS_PER_SECOND = 28
+_COUGH_SECONDS = 1.0
 _ECHO_CHARACTERS = 20
 _INSTANT_SECONDS = 0.03
 # A share of the tokens: punctuation may take no time.
@@ -25,18 +30,34 @@ def compression_ratio(data: bytes) -> float:
     return len(data) / len(zlib.compress(data))
 
 
-def loops(decoded: Decoded) -> bool:
+def is_repetitive(decoded: Decoded) -> bool:
     # One byte a character, since UTF-8 makes any text in Hindi or Thai look repetitive.
     narrow = bytes(ord(character) % 256 for character in decoded.text)
     return compression_ratio(narrow) > _MAX_COMPRESSION
 
 
+def loops(decoded: Decoded, speech_seconds: float) -> bool:
+    """Whether the text repeats itself more often than there was time to say it."""
+    too_long = decoded.unfinished or len(decoded.text) > _MAX_CHARACTERS_PER_SECOND * speech_seconds
+    return too_long and is_repetitive(decoded)
+
+
 def is_not_speech(decoded: Decoded) -> bool:
-    return decoded.no_speech_prob > _MAX_NO_SPEECH and decoded.avg_logprob < _MIN_LOGPROB
+    return any(
+        decoded.no_speech_prob > no_speech and decoded.avg_logprob < logprob
+        for no_speech, logprob in ((_MAX_NO_SPEECH, _MIN_LOGPROB), _SURELY_NO_SPEECH)
+    )
 
 
-def went_wrong(decoded: Decoded) -> bool:
-    return not is_not_speech(decoded) and (decoded.avg_logprob < _MIN_LOGPROB or loops(decoded))
+def is_noise(decoded: Decoded, window: Window) -> bool:
+    """For a brief sound that was cut out of a window. Alone, even a cough gets a word."""
+    is_doubtful = decoded.no_speech_prob > _MAX_NO_SPEECH or decoded.avg_logprob < _MIN_LOGPROB
+    return is_doubtful and window.speech_seconds < _COUGH_SECONDS
+
+
+def went_wrong(decoded: Decoded, speech_seconds: float) -> bool:
+    is_poor = decoded.avg_logprob < _MIN_LOGPROB or loops(decoded, speech_seconds)
+    return is_poor and not is_not_speech(decoded)
 
 
 def needs_full_window(decoded: Decoded, speech_seconds: float) -> bool:
@@ -46,7 +67,7 @@ def needs_full_window(decoded: Decoded, speech_seconds: float) -> bool:
         or decoded.avg_logprob < _MIN_LOGPROB
         or decoded.no_speech_prob > _MAX_NO_SPEECH
         or len(decoded.text.encode()) < _MIN_BYTES_PER_SECOND * speech_seconds
-        or loops(decoded)
+        or is_repetitive(decoded)
     )
 
 

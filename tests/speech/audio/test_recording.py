@@ -9,7 +9,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from ct2serve.errors import InvalidRequest, TooLarge
+from ct2serve.errors import CallerLeft, InvalidRequest, TooLarge
 from ct2serve.speech.audio.recording import Recording
 from ct2serve.speech.model.options import SpeechOptions
 from tests.speech.recordings import decode, encode, hiss, join, seconds, silence, speech, tone
@@ -131,6 +131,57 @@ def test_rate_and_layout_may_change_midway(order):
     assert recording.duration == pytest.approx(8, abs=0.2)
     pitches = [pitch(samples[:48_000]), pitch(samples[-48_000:])]
     assert pitches == pytest.approx([440, 880][::order], abs=2)
+
+
+def with_length(wav, length):
+    at = wav.index(b"data") + 4
+    return wav[:at] + struct.pack("<I", length) + wav[at + 4 :]
+
+
+TAGS = b"LIST" + struct.pack("<I", 2000) + bytes(2000)
+
+
+@pytest.mark.parametrize("between", [b"", TAGS], ids=["bare", "tagged"])
+def test_wav_files_joined_end_to_end_are_all_read(between):
+    files = [encode(tone(1)), encode(tone(2, 880), "wav", "pcm_mulaw", 8000), encode(tone(1, 660))]
+    samples, recording = decode(between.join(files))
+    assert (recording.duration, recording.warnings) == (pytest.approx(4, abs=0.01), [])
+    pitches = [pitch(part) for part in np.split(samples, [16_000, 48_000])]
+    assert pitches == pytest.approx([440, 880, 660], abs=2)
+
+
+@pytest.mark.parametrize("length", [0, 2, 32_000, 0xFFFFFFFF])
+def test_samples_beyond_a_wav_headers_length_are_read(length):
+    samples, recording = decode(with_length(encode(tone(3)), length))
+    assert samples == pytest.approx(tone(3), abs=1e-4)
+    assert ("past its header" in str(recording.warnings)) == (length < 96_000)
+
+
+@pytest.mark.parametrize("tags", [TAGS, b"ID3\3" + bytes(3000), b"TAG" + bytes(125), b"\0"])
+@pytest.mark.parametrize("rf64", ["never", "always"])
+def test_tags_after_the_samples_are_neither_audio_nor_a_loss(tags, rf64):
+    _, recording = decode(encode(tone(1), rf64=rf64) + tags)
+    assert (recording.duration, recording.warnings) == (1, [])
+
+
+@pytest.mark.parametrize(
+    "first", [encode(tone(1)) + TAGS, encode(tone(1), "aiff", "pcm_s16be")], ids=["wav", "aiff"]
+)
+def test_bytes_beyond_the_header_that_cannot_be_read_are_reported(first):
+    _, recording = decode(first + b"\x01\xfe" * 5000)
+    assert recording.duration == 1
+    assert recording.warnings == ["10000 bytes beyond the length in the header could not be read."]
+
+
+def test_decoding_can_be_stopped_while_no_packet_gives_samples():
+    def check():
+        calls.append(1)
+        if len(calls) > 5:
+            raise CallerLeft("Gone.")
+
+    calls, empty = [], encode(tone(1))[: encode(tone(1)).index(b"data") + 4] + bytes(4)
+    with pytest.raises(CallerLeft):
+        next(Recording(empty * 100, SpeechOptions(), check=check).blocks())
 
 
 def test_an_index_at_the_end_is_found():

@@ -1,9 +1,7 @@
 """The whole pipeline with a real model."""
 
-import json
 import math
 import re
-import shutil
 from concurrent.futures import ThreadPoolExecutor
 from itertools import pairwise
 
@@ -12,7 +10,6 @@ import pytest
 
 from ct2serve.config.schema import Config
 from ct2serve.errors import InvalidRequest, ModelUnavailable, NotFound
-from ct2serve.hosting.store import Source, fetch
 from ct2serve.service import Service
 from ct2serve.speech.output.cues import cut_cues
 from ct2serve.speech.output.formats import render
@@ -227,17 +224,6 @@ def test_a_setting_for_text_is_refused():
         pytest.raises(ModelUnavailable, match="coverage_penalty does not apply to Whisper"),
     ):
         service.transcribe(speech("train"))
-
-
-def test_an_old_folder_transcribes_and_says_why_it_has_no_word_times(tmp_path):
-    folder = shutil.copytree(fetch(Source(hub=TINY["hub"])), tmp_path / "old")
-    settings = json.loads((folder / "config.json").read_text())
-    del settings["alignment_heads"]
-    (folder / "config.json").write_text(json.dumps(settings))
-    with tiny(hub=None, path=folder) as service:
-        assert "station at" in service.transcribe(speech("train")).text
-        with pytest.raises(InvalidRequest, match="alignment_heads"):
-            service.transcribe(speech("train"), timestamps="word")
 
 
 @pytest.mark.gpu

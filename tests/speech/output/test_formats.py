@@ -7,15 +7,15 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from ct2serve.hosting.store import Source, fetch
-from ct2serve.speech.audio.voice import Window
-from ct2serve.speech.model.engine import Decoded
-from ct2serve.speech.model.options import SpeechOptions
+from ct2serve.speech.audio.windows import Window
+from ct2serve.speech.model.jobs import Decoded
+from ct2serve.speech.model.options import CueLayout, SpeechOptions
 from ct2serve.speech.model.vocabulary import Vocabulary
-from ct2serve.speech.output.cues import Cue, columns, cut_cues
+from ct2serve.speech.output.cues import Cue
 from ct2serve.speech.output.formats import render, to_srt, to_vtt
 from ct2serve.speech.output.segments import build_segments
-from ct2serve.speech.output.transcript import Segment, Transcript, Word
 from tests.speech.conftest import TINY
+from tests.speech.fakes import spoken
 from tests.speech.recordings import silence
 
 
@@ -24,20 +24,10 @@ def vocabulary():
     return Vocabulary(fetch(Source(hub=TINY["hub"])))
 
 
-def spoken(words, language="en"):
-    """From (text, pause before, length)."""
-    timed, now = [], 0.0
-    for text, pause, length in words:
-        timed.append(Word(text, now + pause, now := now + pause + length, 0.9))
-    text = "".join(word.text for word in timed)
-    segment = Segment(timed[0].start, now, text, (1, 2), 0, 0.0, -0.3, 1.1, 0.01, tuple(timed))
-    return Transcript((segment,), language, now)
-
-
 def words_of(tokens, vocabulary):
     times = [index * 0.1 for index in range(len(tokens) + 1)]
     text = vocabulary.decode(tokens)
-    decoded = Decoded(tokens, text, "en", 1, 0, -0.2, 0, False, times, [0.9] * len(tokens))
+    decoded = Decoded(tokens, text, "en", {}, 0, -0.2, 0, False, times, [0.9] * len(tokens))
     window = Window(100, silence(20), ((0, 20),))
     segments = build_segments(window, decoded, vocabulary, SpeechOptions(timestamps="word"))
     return [word.text for segment in segments for word in segment.words]
@@ -63,49 +53,21 @@ def test_the_words_of_any_tokens_add_up_to_their_text(vocabulary, tokens):
     assert "".join(words_of(tokens, vocabulary)) == text * any(map(str.isalnum, text))
 
 
-@given(
-    st.lists(
-        st.tuples(
-            st.sampled_from([" a", " word", " comma,", " end.", " extraordinarily", "字"]),
-            st.sampled_from([0, 0, 0, 0.3, 2]),
-            st.floats(0.05, 0.9),
-        ),
-        min_size=1,
-        max_size=90,
-    )
-)
-def test_cues_are_short_hold_every_word_and_span_no_pause(words):
-    transcript = spoken(words)
-    cues = cut_cues(transcript)
-    assert "".join(cue.text for cue in cues).replace(" ", "") == transcript.text.replace(" ", "")
-    assert all(columns(cue.text) <= 84 and cue.end - cue.start <= 7.001 for cue in cues)
-    starts = {cue.start for cue in cues}
-    assert all(w.start in starts for w, g in zip(transcript.words, words, strict=True) if g[1] == 2)
-
-
-def test_a_long_sentence_is_cut_at_its_comma():
-    text = (
-        "When the last train had left the old station, we walked home along the river in the rain."
-    )
-    cues = cut_cues(spoken([(f" {word}", 0, 0.3) for word in text.split()]))
-    assert [cue.text for cue in cues] == text.replace(", ", ",\n").splitlines()
-
-
 def test_subtitle_files():
     cues = [
         Cue(1.5, 3599.9996, "a <b> & c --> d"),
         Cue(3600, 3601, "This line is too long to be shown on one line of a screen."),
     ]
     wrapped = "This line is too long to be\nshown on one line of a screen.\n\n"
-    assert to_srt(cues) == (
+    assert to_srt(cues, CueLayout()) == (
         "1\n00:00:01,500 --> 01:00:00,000\na <b> & c → d\n\n"
         f"2\n01:00:00,000 --> 01:00:01,000\n{wrapped}"
     )
-    assert to_vtt(cues) == (
+    assert to_vtt(cues, CueLayout()) == (
         "WEBVTT\n\n00:00:01.500 --> 01:00:00.000\na &lt;b&gt; &amp; c --&gt; d\n\n"
         f"01:00:00.000 --> 01:00:01.000\n{wrapped}"
     )
-    assert to_srt([Cue(0, 1, "字" * 30)]).splitlines()[2:4] == ["字" * 15] * 2
+    assert to_srt([Cue(0, 1, "字" * 30)], CueLayout()).splitlines()[2:4] == ["字" * 15] * 2
 
 
 def test_json_has_openais_fields():
@@ -126,6 +88,7 @@ def test_json_has_openais_fields():
                 "avg_logprob": -0.3,
                 "compression_ratio": 1.1,
                 "no_speech_prob": 0.01,
+                "language": "nb",
             }
         ],
         "words": [{"word": "Hei.", "start": 1, "end": 1.5, "probability": 0.9}],

@@ -12,7 +12,7 @@ from ct2serve.config.validation import AnyCase, OneOrMany, Settings
 from ct2serve.errors import InvalidRequest
 from ct2serve.service import Service
 from ct2serve.speech.audio.options import Audio
-from ct2serve.speech.model.options import SpeechOptions, Timestamps
+from ct2serve.speech.model.options import CueLayout, SpeechOptions, Timestamps
 from ct2serve.speech.output import formats
 from ct2serve.speech.output.transcript import Transcript
 
@@ -23,8 +23,6 @@ class ReplyOptions(Settings):
     response_format: Annotated[ResponseFormat, AnyCase]
     timestamp_granularities: OneOrMany[Literal["segment", "word"]] = ("segment",)
     include: OneOrMany[Literal["logprobs"]] = ()
-    # Terms to favour, which go in front of the prompt.
-    keywords: OneOrMany[str] = ()
     target: str | None = Field(None, max_length=64)
 
     @property
@@ -59,8 +57,12 @@ class AudioRequest:
         if reply.target and (logprobs or wants_words):
             raise InvalidRequest("A translation has no word times or logprobs.", param="target")
         speech = parse_own(SpeechOptions, fields, timestamps=reply.timestamps, logprobs=logprobs)
-        if reply.keywords:
-            speech = speech.updated(prompt=f"{', '.join(reply.keywords)}. {speech.prompt}".strip())
+        if reply.response_format not in ("srt", "vtt") and not reply.target:
+            warnings += [
+                f"{name} was ignored: it needs response_format srt or vtt, or a target."
+                for name in CueLayout.model_fields
+                if name in speech.model_fields_set
+            ]
         return cls(speech, reply, warnings)
 
     def run(
@@ -83,7 +85,7 @@ class AudioRequest:
     def to_json(self, transcript: Transcript) -> dict[str, Any]:
         return {
             "text": formats.to_text(transcript),
-            "languages": [{"code": transcript.language}] if transcript.language else [],
+            "languages": [{"code": code} for code in transcript.languages],
             **self.logprobs(transcript),
             **self._common_fields(transcript),
         }

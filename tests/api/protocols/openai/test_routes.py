@@ -44,7 +44,7 @@ def post(server):
 
 def test_json_has_the_text_the_language_and_the_usage(transcribe):
     reply = Transcription.model_validate(transcribe().to_dict())
-    assert "the station" in reply.text and reply.text == reply.text.strip()
+    assert "station at" in reply.text and reply.text == reply.text.strip()
     assert [language.code for language in reply.languages] == ["en"]
     assert reply.usage.seconds == pytest.approx(seconds(speech("train")), abs=0.01)
     assert reply.warnings == [] and reply.logprobs is None
@@ -225,6 +225,42 @@ def test_warnings_reach_the_caller_in_every_format(post, format):
     else:
         warnings = str(reply.json()["warnings"]) if "json" in format else reply.headers[WARNING]
     assert "No speech" in warnings and "did you mean" in warnings
+
+
+@pytest.mark.parametrize("format", ["json", "verbose_json", "text", "srt", "vtt"])
+def test_speech_without_words_is_reported_with_its_times_in_every_format(post, script, format):
+    script(lambda clip, batch: {"says": []})
+    reply = post(wav(61, "train"), model="scripted", response_format=format)
+    warnings = reply.json()["warnings"][0] if "json" in format else reply.headers[WARNING]
+    assert re.fullmatch(r"Speech got no words: 00:01:0[01]\.\d+ to 00:01:03\.\d+\.", warnings)
+
+
+def test_the_limits_of_a_cue_are_fields(post):
+    limits = {"model": "scripted", "max_line_width": 20, "max_line_count": 1}
+    for more in ({}, {"target": "de"}):
+        blocks = post(wav("train"), response_format="srt", **limits, **more).text.split("\n\n")
+        lines = [line for block in blocks[:-1] for line in block.split("\n")[2:]]
+        assert " ".join(lines).lower() == SENTENCE.lower()
+        assert len(lines) == len(blocks) - 1 and max(map(len, lines)) <= 20
+    assert "max_line_width was ignored" in post(wav("train"), **limits).json()["warnings"][0]
+
+
+def test_each_language_of_a_recording_is_named_and_translated_on_its_own(post, script):
+    def hear(clip, batch):
+        seconds = clip.features.shape[1] / 100
+        return {"language": "en" if seconds > 8 else "de" if seconds > 5 else "es"}
+
+    script(hear)
+    audio = wav(1, "train", "garden", "coffee", 4, "german", 4, "train", 4)
+    body = post(audio, model="scripted").json()
+    assert body["languages"] == [{"code": "en"}, {"code": "de"}, {"code": "es"}]
+    body = post(audio, model="scripted", target="de", response_format="verbose_json").json()
+    texts = {}
+    for segment in body["segments"]:
+        texts[segment["language"]] = texts.get(segment["language"], "") + segment["text"]
+    assert texts == {"en": f" {SENTENCE.upper()}", "de": f" {SENTENCE}", "es": f" {SENTENCE}"}
+    [warning] = body["warnings"]
+    assert warning.startswith("No model translates Spanish to German, so it is left: 00:00:2")
 
 
 def test_warning_headers_are_ascii_and_bounded(post):

@@ -1,0 +1,126 @@
+"""Cuts a stream of samples at its pauses into windows of up to 30 s."""
+
+from collections.abc import Callable, Iterator
+
+import numpy as np
+
+from ct2serve.speech.audio.recording import SAMPLE_RATE, Samples
+from ct2serve.speech.audio.voice import STEP
+from ct2serve.speech.audio.windows import Window
+
+# Lengths below are counted in the voice detector's steps.
+_STEPS_PER_SECOND = SAMPLE_RATE / STEP
+_MAX_WINDOW = int(30 * _STEPS_PER_SECOND)
+_EARLIEST_CUT = int(18 * _STEPS_PER_SECOND)
+# Kept on both sides of speech, since the detector misses soft beginnings and endings.
+_MARGIN = int(0.5 * _STEPS_PER_SECOND)
+# A pause this long ends a window: Whisper invents words for long silences.
+_LONG_PAUSE = int(2.5 * _STEPS_PER_SECOND)
+_BREATH = int(0.25 * _STEPS_PER_SECOND)
+# Speakers stop for less than this in the middle of a phrase.
+_PHRASE_PAUSE = int(0.4 * _STEPS_PER_SECOND)
+
+
+class Cutter:
+    """It holds little more than one window at a time.
+
+    With `preferred_seconds`, a longer window is cut at a pause between phrases if it has one in the
+    second half of that length.
+    """
+
+    def __init__(
+        self,
+        detect: Callable[[Samples], Samples],
+        threshold: float,
+        *,
+        first_sample: int = 0,
+        channel: int | None = None,
+        preferred_seconds: float | None = None,
+    ) -> None:
+        self._channel = channel
+        self._preferred = int((preferred_seconds or 0) * _STEPS_PER_SECOND)
+        self._detect = detect
+        self._threshold = threshold
+        self._first_step, lead_in = divmod(first_sample, STEP)
+        self._samples = np.zeros(lead_in, np.float32)
+        self._probabilities = np.zeros(0, np.float32)
+
+    def add(self, samples: Samples) -> Iterator[Window]:
+        self._samples = np.concatenate([self._samples, samples])
+        self._judge(self._samples)
+        return self._windows(ended=False)
+
+    def finish(self) -> Iterator[Window]:
+        self._judge(np.pad(self._samples, (0, -len(self._samples) % STEP)))
+        return self._windows(ended=True)
+
+    def _judge(self, samples: Samples) -> None:
+        fresh = samples[len(self._probabilities) * STEP : len(samples) // STEP * STEP]
+        if len(fresh):
+            self._probabilities = np.concatenate([self._probabilities, self._detect(fresh)])
+
+    def _windows(self, *, ended: bool) -> Iterator[Window]:
+        while spans := self._spans():
+            if spans[0][0] > _MARGIN:
+                self._drop(spans[0][0] - _MARGIN)
+                continue
+            end = self._window_end(spans, ended)
+            if end is None:
+                return
+            speech = tuple(
+                (start / _STEPS_PER_SECOND, min(stop, end) / _STEPS_PER_SECOND)
+                for start, stop in spans
+                if start < end
+            )
+            samples = self._samples[: end * STEP].copy()
+            yield Window(self._first_step / _STEPS_PER_SECOND, samples, speech, self._channel)
+            self._drop(end)
+        self._drop(max(0, len(self._probabilities) - _LONG_PAUSE))
+
+    def _spans(self) -> list[tuple[int, int]]:
+        """Stretches that reach the threshold, extended for as long as they stay near it."""
+        near = np.concatenate([[False], self._probabilities >= 0.5 * self._threshold, [False]])
+        spans: list[tuple[int, int]] = []
+        for start, stop in np.flatnonzero(np.diff(near)).reshape(-1, 2).tolist():
+            if self._probabilities[start:stop].max() < self._threshold:
+                continue
+            if spans and start - spans[-1][1] < _BREATH:
+                start = spans.pop()[0]
+            spans.append((start, stop))
+        return spans
+
+    def _window_end(self, spans: list[tuple[int, int]], ended: bool) -> int | None:
+        """The step at which the first window ends, or None until more has been heard."""
+        heard = len(self._probabilities)
+        next_starts = [start for start, _ in spans[1:]] + [heard + ended * _LONG_PAUSE]
+        pauses = [(stop, start) for (_, stop), start in zip(spans, next_starts, strict=True)]
+        long_pause = next((stop for stop, start in pauses if start - stop >= _LONG_PAUSE), None)
+        if long_pause is None or long_pause + _MARGIN > self._preferred:
+            if heard < self._preferred + _LONG_PAUSE and not ended:
+                return None
+            if heard > self._preferred and (end := self._preferred_end(pauses[:-1], long_pause)):
+                return end
+        if long_pause is not None and long_pause <= _MAX_WINDOW:
+            return min(long_pause + _MARGIN, heard, _MAX_WINDOW)
+        if heard < _MAX_WINDOW + _LONG_PAUSE and not ended:
+            return None
+        # Smoothed over a second, the probability is lowest in the middle of the longest pause.
+        late = self._probabilities[_EARLIEST_CUT - _MARGIN : _MAX_WINDOW + _MARGIN]
+        smoothed = np.convolve(late, np.hanning(2 * _MARGIN + 1), "valid")
+        return _EARLIEST_CUT + int(smoothed.argmin())
+
+    def _preferred_end(self, pauses: list[tuple[int, int]], long_pause: int | None) -> int | None:
+        ends = [
+            (start - stop, end)
+            for stop, start in pauses
+            if start - stop >= _PHRASE_PAUSE
+            and (long_pause is None or stop < long_pause)
+            and self._preferred // 2 <= (end := min((stop + start) // 2, stop + _MARGIN))
+            and end <= self._preferred
+        ]
+        return max(ends)[1] if ends else None
+
+    def _drop(self, steps: int) -> None:
+        self._first_step += steps
+        self._samples = self._samples[steps * STEP :]
+        self._probabilities = self._probabilities[steps:]
