@@ -5,7 +5,6 @@ import time
 import pytest
 
 from ct2serve.batching.context import RequestContext
-from ct2serve.errors import TooLarge
 from ct2serve.text.formats import html, plain
 from ct2serve.text.formats.subtitles.cues import read_cues
 from ct2serve.text.markup import sentences, splitting

@@ -12,7 +12,6 @@ from typing import IO, Any, cast
 from pydantic_core import to_json
 
 from ct2serve.api.protocol import service
-from ct2serve.api.protocols.kserve.body import Span
 from ct2serve.api.protocols.kserve.tensors import (
     INPUT,
     Outputs,
@@ -20,6 +19,7 @@ from ct2serve.api.protocols.kserve.tensors import (
     label_warnings,
 )
 from ct2serve.api.protocols.openai.audio_request import AudioRequest
+from ct2serve.api.uploads import Span
 from ct2serve.batching.context import RequestContext
 from ct2serve.errors import InvalidRequest, TooLarge
 from ct2serve.speech.output.formats import to_text
