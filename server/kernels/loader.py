@@ -50,7 +50,7 @@ def preload() -> _Preloaded | Status:
         candidates = runnable_instruction_sets()
         if not candidates:
             raise _Unusable("they need Linux and an x86-64 CPU with AVX2")
-        engine_file = tested_engine_file()
+        engine_file = find_tested_engine()
         if "ctranslate2" in sys.modules:
             raise _Unusable(
                 "this program imported ctranslate2 too early. Call ct2serve.kernels.preload() first"
@@ -77,7 +77,7 @@ def runnable_instruction_sets() -> list[str]:
     return [name for name, needs in INSTRUCTION_SETS.items() if flags >= set(needs.cpu_flags)]
 
 
-def tested_engine_file() -> Path:
+def find_tested_engine() -> Path:
     package = importlib.util.find_spec("ctranslate2")
     folder = Path(package.origin).parent if package and package.origin else None
     file = folder and next(folder.with_suffix(".libs").glob("libctranslate2*.so.*"), None)

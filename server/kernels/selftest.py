@@ -1,6 +1,8 @@
 """Holds each kernel against the engine's own function, on this CPU, before any is used."""
 
 import ctypes
+import math
+import random
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
@@ -20,8 +22,9 @@ def first_disagreement(kernels: ctypes.CDLL, engine: ctypes.CDLL) -> str | None:
 def _compare(kernels: ctypes.CDLL, engine: ctypes.CDLL) -> str | None:
     engine.omp_set_num_threads(1)
     kernels.ct2serve_set_trial(True)
+    both = Functions(kernels, engine), Functions(engine, engine)
     for name, *arguments in _cases():
-        ours, theirs = (getattr(Functions(each), name)(*arguments) for each in (kernels, engine))
+        ours, theirs = (getattr(each, name)(*arguments) for each in both)
         pairs = zip(ours, theirs, strict=True) if isinstance(ours, tuple) else [(ours, theirs)]
         if not all(_agree(*pair) for pair in pairs):
             return str(name)
@@ -36,20 +39,25 @@ def _agree(ours: Array, theirs: Array) -> bool:
 
 def _cases() -> Iterator[tuple[Any, ...]]:
     """Shapes that reach every size of tile, and every kind of tail."""
-    random = np.random.default_rng(0)
+    source = random.Random(0)  # NumPy's generators would add megabytes to the process.
+
+    def integers(dtype: type, *shape: int) -> Array:
+        size = math.prod(shape) * np.dtype(dtype).itemsize
+        return np.frombuffer(source.randbytes(size), dtype).reshape(shape)
 
     def floats(*shape: int) -> Array:
-        return random.standard_normal(shape, np.float32)
+        return (integers(np.int32, *shape) / 2**31).astype(np.float32)
 
-    for rows in (1, 2, 3, 7, 21):
+    for rows in (1, 2, 3, 7, 14):
         # Weights this small cannot saturate, which differs between instruction sets.
-        weights = random.integers(-64, 65, (37, 192), np.int8)
-        offsets = random.integers(-(10**6), 10**6, 37, np.int32)
-        yield "gemm_int8", random.integers(0, 256, (rows, 192), np.uint8), weights, offsets
+        weights, offsets = integers(np.int8, 37, 192) // 2, integers(np.int32, 37) // 4
+        yield "gemm_int8", integers(np.uint8, rows, 192), weights, offsets
+        yield "gemm_float", floats(rows, 72), floats(37, 72)
         yield "gemm_batch", floats(2, rows, 64), floats(2, 19, 64), 0.125, True
-        yield "gemm_batch", floats(2, rows, 19), floats(2, 19, 72), 1.0, False
+        yield "gemm_batch", floats(2, rows, 41), floats(2, 41, 72), 1.0, False
     yield "quantize", floats(3, 96)
     for log in (False, True):
-        yield "softmax", 5 * floats(3, 77), np.array([77, 5, 0], np.int32), log
+        yield "softmax", 9 * floats(3, 77), np.array([77, 5, 0], np.int32), log
     for k in (1, 8):
         yield "top_k", floats(3, 333), k
+    yield "gather", floats(6, 2, 5), np.array([1, 0, 0, 3, 5, 2], np.int32)

@@ -13,6 +13,9 @@ namespace engine {
 
 using dim_t = int64_t;
 
+// Values of the engine's enumerations DataType and Device.
+constexpr int FLOAT32 = 0, INT32 = 3, CPU = 0;
+
 // The fields of ctranslate2::StorageView, as in its storage_view.h.
 struct Tensor {
   int dtype, device, device_index;
@@ -21,8 +24,25 @@ struct Tensor {
   dim_t allocated_size, size;
   dim_t *shape_begin, *shape_end, *shape_capacity;
 
+  bool holds(int type) const { return dtype == type && device == CPU; }
+  dim_t rank() const { return shape_end - shape_begin; }
   dim_t last_dim() const { return shape_end[-1]; }
 };
+
+// The fields of ctranslate2::ops::Gather.
+struct Gather {
+  void* virtual_table;
+  dim_t axis, batch_dims;
+};
+
+constexpr dim_t CACHE_LINE = 64;
+
+inline dim_t ceil_divide(dim_t x, dim_t y) { return (x + y - 1) / y; }
+
+// The address may lie beyond the buffer, which is harmless.
+inline void prefetch(const void* base, dim_t bytes) {
+  __builtin_prefetch(reinterpret_cast<const void*>(reinterpret_cast<uintptr_t>(base) + bytes));
+}
 
 inline void* open_library() {
   const char* path = nullptr;

@@ -16,7 +16,8 @@ inline Vector load(const float* from) { return _mm256_loadu_ps(from); }
 inline void store(float* to, Vector values) { _mm256_storeu_ps(to, values); }
 
 inline __m256i first_lanes(dim_t count) {
-  return _mm256_cmpgt_epi32(_mm256_set1_epi32(int(count)), _mm256_setr_epi32(0, 1, 2, 3, 4, 5, 6, 7));
+  return _mm256_cmpgt_epi32(_mm256_set1_epi32(int(count)),
+                            _mm256_setr_epi32(0, 1, 2, 3, 4, 5, 6, 7));
 }
 
 // For the end of a row: `count` is below WIDTH, and no memory beyond it is touched.
@@ -43,7 +44,8 @@ inline Vector exp_of_negative(Vector x) {
   // x = n ln 2 + r. Adding 1.5 * 2^23 rounds n, and leaves it in the lowest bits.
   const Vector rounder = all(12582912 + 127);
   const Vector shifted = _mm256_fmadd_ps(x, all(1.44269504f), rounder), n = shifted - rounder;
-  const Vector r = _mm256_fmadd_ps(n, all(2.12194440e-4f), _mm256_fmadd_ps(n, all(-0.693359375f), x));
+  const Vector r =
+      _mm256_fmadd_ps(n, all(2.12194440e-4f), _mm256_fmadd_ps(n, all(-0.693359375f), x));
   Vector series = all(1.f / 720);
   for (const float term : {1.f / 120, 1.f / 24, 1.f / 6, 1.f / 2, 1.f, 1.f})
     series = _mm256_fmadd_ps(series, r, all(term));

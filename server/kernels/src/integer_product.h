@@ -1,4 +1,4 @@
-// C = A * B^T + offsets, for unsigned bytes A (activations) and signed bytes B (weights).
+// C = A * B^T + offsets, for unsigned bytes A (activations plus 128) and signed bytes B (weights).
 // Each result is a dot product of two rows as they are stored, so nothing is packed or kept.
 #pragma once
 
@@ -8,21 +8,22 @@
 
 namespace integer_product {
 
-using engine::dim_t;
+using engine::CACHE_LINE, engine::ceil_divide, engine::dim_t;
 
+// Beyond MAX_ROWS rows of A, the engine's packing of the weights pays for itself.
 // Without VNNI, each pair of products saturates at 16 bits. It does so in the engine too.
 #ifdef WITH_AVX512
 using Vector = __m512i;
 constexpr int TILE_ROWS = 4;
-// With more rows, the engine's packing of the weights pays for itself.
 constexpr dim_t MAX_ROWS = 64;
 
 inline Vector load(const void* from) { return _mm512_loadu_si512(from); }
-inline Vector add_products(Vector sums, Vector a, Vector b) {
+inline void add_products(Vector& sums, Vector a, Vector b) {
 #ifdef WITH_VNNI
-  return _mm512_dpbusd_epi32(sums, a, b);
+  sums = _mm512_dpbusd_epi32(sums, a, b);
 #else
-  return _mm512_add_epi32(sums, _mm512_madd_epi16(_mm512_maddubs_epi16(a, b), _mm512_set1_epi16(1)));
+  const Vector pairs = _mm512_maddubs_epi16(a, b);
+  sums = _mm512_add_epi32(sums, _mm512_madd_epi16(pairs, _mm512_set1_epi16(1)));
 #endif
 }
 inline __m256i fold(Vector sums) {
@@ -33,11 +34,15 @@ inline __m256i fold(Vector sums) {
 #else
 using Vector = __m256i;
 constexpr int TILE_ROWS = 2;
-constexpr dim_t MAX_ROWS = 64;
+constexpr dim_t MAX_ROWS = 128;
 
-inline Vector load(const void* from) { return _mm256_loadu_si256(static_cast<const Vector*>(from)); }
-inline Vector add_products(Vector sums, Vector a, Vector b) {
-  return _mm256_add_epi32(sums, _mm256_madd_epi16(_mm256_maddubs_epi16(a, b), _mm256_set1_epi16(1)));
+inline Vector load(const void* at) { return _mm256_loadu_si256(static_cast<const Vector*>(at)); }
+// From intrinsics, GCC loads each operand twice and copies every sum, which costs a quarter.
+inline void add_products(Vector& sums, Vector a, Vector b) {
+  Vector pairs;
+  asm("vpmaddubsw %3, %2, %1; vpmaddwd %4, %1, %1; vpaddd %1, %0, %0"
+      : "+x"(sums), "=&x"(pairs)
+      : "x"(a), "x"(b), "x"(_mm256_set1_epi16(1)));
 }
 inline __m256i fold(Vector sums) { return sums; }
 #endif
@@ -55,47 +60,60 @@ struct Product {
   const int32_t* offsets;
 };
 
-// Reads the next block of weights from memory, at the pace at which this one is used up.
-struct Prefetcher {
-  uintptr_t next, stride;
-
-  void advance() {
-    __builtin_prefetch(reinterpret_cast<const void*>(next));
-    __builtin_prefetch(reinterpret_cast<const void*>(next + stride));
-    next += 2 * stride;
-  }
-};
-
+// The four vectors' sums across their lanes.
 inline __m128i totals(const Vector (&sums)[TILE_COLUMNS]) {
-  const __m256i halves = _mm256_hadd_epi32(_mm256_hadd_epi32(fold(sums[0]), fold(sums[1])),
-                                           _mm256_hadd_epi32(fold(sums[2]), fold(sums[3])));
+  const auto add_neighbours = [](__m256i x, __m256i y) {
+    return _mm256_add_epi32(_mm256_unpacklo_epi32(x, y), _mm256_unpackhi_epi32(x, y));
+  };
+  const __m256i left = add_neighbours(fold(sums[0]), fold(sums[1]));
+  const __m256i right = add_neighbours(fold(sums[2]), fold(sums[3]));
+  const __m256i halves =
+      _mm256_add_epi32(_mm256_unpacklo_epi64(left, right), _mm256_unpackhi_epi64(left, right));
   return _mm_add_epi32(_mm256_castsi256_si128(halves), _mm256_extracti128_si256(halves, 1));
 }
 
-template <int ROWS>
-inline void tile(const Product& p, dim_t row, dim_t column, Prefetcher& prefetcher) {
-  const dim_t k = p.k;
+// ROWS rows of one block. Each step also fetches `ahead` bytes of the next block's weights, in
+// LINES cache lines. Not inlined, so that its loops have the registers to themselves.
+template <int ROWS, int LINES>
+[[gnu::noinline]] void strip(const Product& p, dim_t row, dim_t column, dim_t ahead) {
+  const dim_t n = p.n, k = p.k;
   const uint8_t* a = p.a + row * k;
   const int8_t* b = p.b + column * k;
-  Vector sums[ROWS][TILE_COLUMNS] = {};
-  for (dim_t at = 0; at < k; at += STEP) {
-    prefetcher.advance();
-    for (int j = 0; j < TILE_COLUMNS; ++j)
-      for (int i = 0; i < ROWS; ++i)
-        sums[i][j] = add_products(sums[i][j], load(a + i * k + at), load(b + j * k + at));
+  const int32_t* offsets = p.offsets + column;
+  int32_t* c = p.c + row * n + column;
+  const dim_t steps = BLOCK_COLUMNS / TILE_COLUMNS * k / STEP;
+  dim_t fetched = BLOCK_COLUMNS * k + row / TILE_ROWS * steps * ahead;
+  for (int i = 0; i < ROWS; ++i) engine::prefetch(c + i * n, CACHE_LINE);
+
+  for (dim_t first = 0; first < BLOCK_COLUMNS; first += TILE_COLUMNS) {
+    Vector sums[ROWS][TILE_COLUMNS] = {};
+    dim_t at = 0;
+    do {
+      for (int line = 0; line < LINES; ++line) engine::prefetch(b, fetched + line * CACHE_LINE);
+      fetched += ahead;
+      Vector x[ROWS];
+      for (int i = 0; i < ROWS; ++i) x[i] = load(a + i * k + at);
+      for (int j = 0; j < TILE_COLUMNS; ++j) {
+        const Vector weights = load(b + (first + j) * k + at);
+        for (int i = 0; i < ROWS; ++i) add_products(sums[i][j], x[i], weights);
+      }
+    } while ((at += STEP) < k);
+
+    const __m128i added = _mm_loadu_si128(reinterpret_cast<const __m128i*>(offsets + first));
+#pragma GCC unroll 4
+    for (int i = 0; i < ROWS; ++i)
+      _mm_storeu_si128(reinterpret_cast<__m128i*>(c + i * n + first),
+                       _mm_add_epi32(totals(sums[i]), added));
   }
-  const __m128i offsets = _mm_loadu_si128(reinterpret_cast<const __m128i*>(p.offsets + column));
-  for (int i = 0; i < ROWS; ++i)
-    _mm_storeu_si128(reinterpret_cast<__m128i*>(p.c + (row + i) * p.n + column),
-                     _mm_add_epi32(totals(sums[i]), offsets));
 }
 
+// One block, from `row` down.
 template <int ROWS = TILE_ROWS>
-inline void block(const Product& p, dim_t row, dim_t column, Prefetcher& prefetcher) {
-  for (; row + ROWS <= p.m; row += ROWS)
-    for (dim_t j = 0; j < BLOCK_COLUMNS; j += TILE_COLUMNS)
-      tile<ROWS>(p, row, column + j, prefetcher);
-  if constexpr (ROWS > 1) block<ROWS - 1>(p, row, column, prefetcher);
+inline void block(const Product& p, dim_t row, dim_t column, dim_t ahead) {
+  constexpr int ALL_LINES = TILE_COLUMNS * STEP / CACHE_LINE;
+  const auto run_strip = ahead > CACHE_LINE ? strip<ROWS, ALL_LINES> : strip<ROWS, 1>;
+  for (; row + ROWS <= p.m; row += ROWS) run_strip(p, row, column, ahead);
+  if constexpr (ROWS > 1) block<ROWS - 1>(p, row, column, ahead);
 }
 
 inline bool suits(const Product& p) {
@@ -103,16 +121,13 @@ inline bool suits(const Product& p) {
 }
 
 inline void run(const Product& p) {
-  const dim_t passes = (p.m + TILE_ROWS - 1) / TILE_ROWS, whole_blocks = p.n / BLOCK_COLUMNS;
-  const auto run_block = [&](dim_t column) {
-    Prefetcher prefetcher{reinterpret_cast<uintptr_t>(p.b + (column + BLOCK_COLUMNS) * p.k),
-                          uintptr_t((TILE_COLUMNS * STEP / 2 + passes - 1) / passes)};
-    block(p, 0, column, prefetcher);
-  };
-  engine::parallel_for(whole_blocks, 4, [&](dim_t begin, dim_t end) {
-    for (dim_t index = begin; index < end; ++index) run_block(index * BLOCK_COLUMNS);
-    // The last block overlaps the one before it, so the same thread computes both.
-    if (end == whole_blocks && p.n % BLOCK_COLUMNS) run_block(p.n - BLOCK_COLUMNS);
+  // The strips share the fetching of the next block, so that memory and arithmetic overlap.
+  const dim_t ahead = ceil_divide(TILE_COLUMNS * STEP, ceil_divide(p.m, TILE_ROWS));
+  const dim_t whole = p.n / BLOCK_COLUMNS, all = ceil_divide(p.n, BLOCK_COLUMNS);
+  engine::parallel_for(whole, 4, [&](dim_t begin, dim_t end) {
+    // A last, partial block is moved back over the one before it, which the same thread computes.
+    for (dim_t index = begin; index < (end == whole ? all : end); ++index)
+      block(p, 0, std::min(index * BLOCK_COLUMNS, p.n - BLOCK_COLUMNS), ahead);
   });
 }
 

@@ -36,12 +36,14 @@ inline float quantize(const float* x, uint8_t* y, dim_t length) {
   for (dim_t at = 0; at < length; at += GROUP) {
     __m256i words[4];
     for (int j = 0; j < 4; ++j)
-      words[j] = _mm256_cvtps_epi32(_mm256_fmadd_ps(load(x + at + j * WIDTH), all(scale), all(128)));
+      words[j] =
+          _mm256_cvtps_epi32(_mm256_fmadd_ps(load(x + at + j * WIDTH), all(scale), all(128)));
     const __m256i bytes = _mm256_packus_epi16(_mm256_packs_epi32(words[0], words[1]),
                                               _mm256_packs_epi32(words[2], words[3]));
     // Packing interleaves the halves of its vectors.
-    _mm256_storeu_si256(reinterpret_cast<__m256i*>(y + at),
-                        _mm256_permutevar8x32_epi32(bytes, _mm256_setr_epi32(0, 4, 1, 5, 2, 6, 3, 7)));
+    _mm256_storeu_si256(
+        reinterpret_cast<__m256i*>(y + at),
+        _mm256_permutevar8x32_epi32(bytes, _mm256_setr_epi32(0, 4, 1, 5, 2, 6, 3, 7)));
   }
   return scale;
 }
@@ -59,7 +61,8 @@ template <bool LOG>
 void softmax(const float* x, float* y, dim_t length) {
   const dim_t tail = length % WIDTH, body = length - tail;
   const float top = maximum(x, length);
-  const Vector last = load_first(x + body, tail, -INFINITY), last_powers = exp_of_negative(last - top);
+  const Vector last = load_first(x + body, tail, -INFINITY),
+               last_powers = exp_of_negative(last - top);
   Vector sums = last_powers;
   for (dim_t at = 0; at < body; at += WIDTH) {
     const Vector powers = exp_of_negative(load(x + at) - top);
