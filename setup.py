@@ -48,7 +48,11 @@ setup(
         *FOLDERS,
         *(f"{root}.{name}" for root, folder in FOLDERS.items() for name in find_packages(folder)),
     ],
-    package_data={"": ["py.typed", "*.yaml", "*.json", "static/*"], "ct2serve.kernels": ["src/*"]},
+    package_data={
+        "": ["py.typed", "*.yaml", "*.json", "static/*"],
+        "ct2serve.kernels": ["src/*"],
+        "ct2serve.speech.audio": ["silero.*"],
+    },
     include_package_data=False,
     ext_modules=kernels(),
     cmdclass={"build_ext": BuildKernels},

@@ -128,14 +128,18 @@ class Server:
 
 
 @contextmanager
-def start(command: Sequence[object], ready_path: str, folder: Path) -> Iterator[Server]:
+def start(
+    command: Sequence[object], ready_path: str, folder: Path, **variables: str
+) -> Iterator[Server]:
     """Runs `command --port N` in `folder`, and yields once `ready_path` answers 200."""
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]
     with tempfile.TemporaryFile() as log:
         started = time.perf_counter()
         arguments = [*map(str, command), "--port", str(port)]
-        process = subprocess.Popen(arguments, cwd=folder, stdout=log, stderr=log)
+        process = subprocess.Popen(
+            arguments, cwd=folder, env=os.environ | variables, stdout=log, stderr=log
+        )
         try:
             server = Server(psutil.Process(process.pid), port)
             while not server.start_up_s:
@@ -153,12 +157,12 @@ def start(command: Sequence[object], ready_path: str, folder: Path) -> Iterator[
 
 
 @contextmanager
-def start_ct2serve(config: Mapping[str, Any]) -> Iterator[Server]:
+def start_ct2serve(config: Mapping[str, Any], **variables: str) -> Iterator[Server]:
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "benchmark.yaml")
         path.write_text(json.dumps(config))
         command = [sys.executable, "-m", "ct2serve", "serve", "-c", path, "--host", "127.0.0.1"]
-        with start(command, "/ready", Path(folder)) as server:
+        with start(command, "/ready", Path(folder), **variables) as server:
             yield server
 
 

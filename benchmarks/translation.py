@@ -1,8 +1,10 @@
-"""One news sentence per request: ct2serve beside onmt_server and the bare engine."""
+"""One news sentence per request: ct2serve beside onmt_server and the stock engine."""
 
 import argparse
 import json
 import shutil
+import subprocess
+import sys
 import tempfile
 import time
 from collections.abc import Callable, Iterator
@@ -21,13 +23,14 @@ from ct2serve.hosting.resources.cores import usable_cores
 from ct2serve.hosting.store import Source, fetch
 
 PREFIX = "translate English to German: "
-PEER, OURS, BARE = "onmt_server", "ct2serve", "bare engine"
-UNCHECKED = "ct2serve, OpenNMT route"
+PEER, OURS, BARE = "onmt_server", "ct2serve", "stock engine"
+UNCHECKED, NO_KERNELS = "ct2serve, checks off", "ct2serve, kernels off"
 # Sentences for each beam size and number of callers.
 SAMPLES = {1: {1: 40, 8: 80, 32: 400}, 4: {1: 24, 8: 40, 32: 160}}
 # Contenders take turns, so that a change in the machine's speed meets them all.
 LONE_TURN = 4
-REPEATS = 5
+# The peer answers one request at a time however many wait, so a spread sample gives its rate.
+PEER_STRIDE = 4
 
 
 @dataclass(frozen=True)
@@ -60,13 +63,13 @@ class Bench:
     references: list[str]
     peer: Path | None
     scale: float
+    repeats: int
 
     @contextmanager
-    def ours(self, beam: int) -> Iterator[Contender]:
+    def ours(self, beam: int, checks: str = "retry", **variables: str) -> Iterator[Contender]:
         entry = {"path": str(self.model), "device": "cpu", "compute_type": "int8"}
-        with start_ct2serve(
-            {"models": {"t5": entry | {"decoding": {"beam_size": beam}}}}
-        ) as server:
+        entry |= {"decoding": {"beam_size": beam}, "checks": checks}
+        with start_ct2serve({"models": {"t5": entry}}, **variables) as server:
             yield Contender(
                 server,
                 lambda text: Call.of_json(
@@ -130,63 +133,67 @@ class Bench:
         rate = len(sentences) / (time.perf_counter() - started)
         return rate, [tokenizer.decode(result.hypotheses[0]) for result in results]
 
-    def bleu(self, texts: list[str]) -> float:
-        return round(sacrebleu.corpus_bleu(texts, [self.references[: len(texts)]]).score, 2)
+    def bleu(self, texts: list[str], stride: int = 1) -> float:
+        references = self.references[::stride][: len(texts)]
+        return round(sacrebleu.corpus_bleu(texts, [references]).score, 2)
 
     def measure(self, beam: int, caller_counts: list[int]) -> Iterator[dict[str, Any]]:
         with ExitStack() as stack:
             contenders = {PEER: self.best_peer(beam, stack)} if self.peer else {}
+            contenders[NO_KERNELS] = stack.enter_context(self.ours(beam, CT2SERVE_KERNELS="off"))
             contenders[OURS] = stack.enter_context(self.ours(beam))
-            contenders[OURS].run(self.sources[-2:], 1)
+            if beam == 1:
+                contenders[UNCHECKED] = stack.enter_context(self.ours(beam, "off"))
+            for contender in contenders.values():
+                contender.run(self.sources[-2:], 1)
+            few = {name: its for name, its in contenders.items() if name != UNCHECKED}
             for callers in caller_counts:
                 sentences = self.sources[: int(SAMPLES[beam][callers] * self.scale)]
                 if callers == max(SAMPLES[beam]):
                     yield from self.many_callers(contenders, beam, sentences, callers)
                     continue
                 if callers == 1:
-                    loads = self.lone(contenders, sentences)
+                    loads = self.lone(few, sentences)
                 else:
-                    loads = {name: its.run(sentences, callers) for name, its in contenders.items()}
+                    loads = {name: its.run(sentences, callers) for name, its in few.items()}
                 for name, load in loads.items():
                     yield self.row(beam, callers, name, contenders[name], load)
 
     def many_callers(
         self, contenders: dict[str, Contender], beam: int, sentences: list[str], callers: int
     ) -> Iterator[dict[str, Any]]:
-        """Medians of alternating runs. The slow peer runs once, in the middle of them."""
-        if beam == 1:  # The same server without splitting, protection and checks.
-            contenders = contenders | {
-                UNCHECKED: opennmt_client(contenders[OURS].server, "default")
-            }
+        """Medians of alternating runs. The slow contenders run once, in the middle of them."""
+        strides = {name: PEER_STRIDE if name == PEER else 1 for name in contenders}
         loads: dict[str, list[Load]] = {name: [] for name in contenders}
         bare: dict[int, list[tuple[float, list[str]]]] = {1: [], usable_cores(): []}
-        for repeat in range(REPEATS):
+        for repeat in range(self.repeats):
             for name, contender in contenders.items():
-                if name != PEER or repeat == REPEATS // 2:
-                    loads[name].append(contender.run(sentences, callers))
+                if name not in (PEER, NO_KERNELS) or repeat == self.repeats // 2:
+                    loads[name].append(contender.run(sentences[:: strides[name]], callers))
             for replicas, runs in bare.items():
                 runs.append(self.bare(beam, sentences, replicas))
-        print(
-            f"beam {beam}:", {name: [round(x.rate, 1) for x in its] for name, its in loads.items()}
-        )
-        print(f"beam {beam}, {BARE}:", {n: [round(run[0], 1) for run in bare[n]] for n in bare})
+            # Only the engine's better setting goes on.
+            replicas = max(bare, key=lambda count: bare[count][0][0])
+            bare = {replicas: bare[replicas]}
+        rates = {name: [round(load.rate, 1) for load in its] for name, its in loads.items()}
+        print(f"beam {beam}:", rates | {BARE: [round(rate, 1) for rate, _ in bare[replicas]]})
         for name, its in loads.items():
             median = sorted(its, key=lambda load: load.rate)[len(its) // 2]
-            median.peak_bytes = max(load.peak_bytes for load in its)
-            yield (row := self.row(beam, callers, name, contenders[name], median))
-        for replicas, runs in bare.items():
-            rate, texts = sorted(runs)[REPEATS // 2]
-            yield dict.fromkeys(row, "") | {
-                "Beam": beam,
-                "Sentences": len(sentences),
-                "Server": BARE,
-                "Threads": f"{replicas} x {usable_cores() // replicas}",
-                "Sentences/s": round(rate, 2),
-                "BLEU": self.bleu(texts),
-            }
+            median.peak_bytes = its[0].peak_bytes  # After one run each, like those that run once.
+            yield (row := self.row(beam, callers, name, contenders[name], median, strides[name]))
+        rate, texts = sorted(bare[replicas])[self.repeats // 2]
+        yield dict.fromkeys(row, "") | {
+            "Beam": beam,
+            "Callers": callers,
+            "Sentences": len(sentences),
+            "Server": BARE,
+            "Threads": f"{replicas} x {usable_cores() // replicas}",
+            "Sentences/s": round(rate, 2),
+            "BLEU": self.bleu(texts),
+        }
 
     def row(
-        self, beam: int, callers: int, name: str, contender: Contender, load: Load
+        self, beam: int, callers: int, name: str, contender: Contender, load: Load, stride: int = 1
     ) -> dict[str, Any]:
         return {
             "Beam": beam,
@@ -199,8 +206,29 @@ class Bench:
             "p95 (s)": round(load.p95_s, 3),
             "Peak MB": round(load.peak_bytes / 1e6),
             "Start-up (s)": round(contender.server.start_up_s, 1),
-            "BLEU": self.bleu(contender.texts(load)),
+            "BLEU": self.bleu(contender.texts(load), stride),
         }
+
+
+def ratios(rows: list[dict[str, Any]]) -> Iterator[dict[str, Any]]:
+    """ct2serve against each other row of its case: a lone caller's wait, or else the rate."""
+    ours = {(row["Beam"], row["Callers"]): row for row in rows if row["Server"] == OURS}
+    for row in rows:
+        if row["Server"] != OURS:
+            measure = "Median wait (s)" if row["Callers"] == 1 else "Sentences/s"
+            yield {
+                "Beam": row["Beam"],
+                "Callers": row["Callers"],
+                "ct2serve against": row["Server"],
+                "Measure": measure,
+                "Ratio": round(ours[row["Beam"], row["Callers"]][measure] / row[measure], 2),
+            }
+
+
+def kernels_in_use() -> str:
+    """Asked in another process, since this one's engine must stay as it is."""
+    program = "from ct2serve import kernels; print(kernels.activate())"
+    return subprocess.check_output([sys.executable, "-c", program], text=True).strip()
 
 
 def plot(rows: list[dict[str, Any]], path: Path) -> None:
@@ -237,6 +265,8 @@ def main() -> None:
     parser.add_argument("--beams", type=int, nargs="+", choices=SAMPLES, default=[1, 4])
     parser.add_argument("--callers", type=int, nargs="+", choices=SAMPLES[1], default=[1, 8, 32])
     parser.add_argument("--scale", type=float, default=1, help="multiplies the sentence counts")
+    parser.add_argument("--repeats", type=int, default=3, help="runs to take the median of")
+    parser.add_argument("--model", default="google-t5/t5-small", help="a T5 model's hub name")
     parser.add_argument("--plot", type=Path, help="a PNG file to write")
     arguments = parser.parse_args()
     sources, references = (
@@ -244,15 +274,14 @@ def main() -> None:
         for code in ("en", "de")
     )
     with tempfile.TemporaryDirectory() as work:
-        model = Path(
-            shutil.copytree(fetch(Source(hub="google-t5/t5-small")), Path(work, "t5-small"))
-        )
+        model = Path(shutil.copytree(fetch(Source(hub=arguments.model)), Path(work, "t5")))
         config = model / "config.json"  # onmt_server adds no end token itself.
         config.write_text(json.dumps(json.loads(config.read_bytes()) | {"add_source_eos": True}))
         peer = arguments.onmt_server and arguments.onmt_server.absolute()
-        bench = Bench(model, sources, references, peer, arguments.scale)
+        bench = Bench(model, sources, references, peer, arguments.scale, arguments.repeats)
         rows = [row for beam in arguments.beams for row in bench.measure(beam, arguments.callers)]
-    print(f"\n{machine()}, CTranslate2 {ctranslate2.__version__}\n\n{markdown_table(rows)}")
+    print(f"\n{machine()}, CTranslate2 {ctranslate2.__version__}. {kernels_in_use()}")
+    print(f"\n{markdown_table(rows)}\n\n{markdown_table(list(ratios(rows)))}")
     if arguments.plot:
         plot(rows, arguments.plot)
 

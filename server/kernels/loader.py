@@ -5,6 +5,7 @@ import importlib.util
 import logging
 import os
 import sys
+import threading
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -12,6 +13,7 @@ from pathlib import Path
 from ct2serve.kernels.build import INSTRUCTION_SETS, source_digest
 
 log = logging.getLogger(__name__)
+_activating = threading.Lock()
 
 # The kernels rely on the engine's insides. docs/kernels.md says how to add a release.
 TESTED_ENGINES = ("4.9.4",)
@@ -60,9 +62,14 @@ def preload() -> _Preloaded | Status:
         return Status(reason=str(error))
 
 
-@cache
 def activate() -> Status:
-    """Imports the engine, and turns the kernels on if they agree with it. Logs the outcome."""
+    """Imports the engine, and turns the kernels on if they agree with it. Logs the outcome once."""
+    with _activating:  # Several models may begin to load together.
+        return _activate()
+
+
+@cache
+def _activate() -> Status:
     loaded = preload()
     status = loaded if isinstance(loaded, Status) else _test_and_enable(loaded)
     log.info("%s", status)
