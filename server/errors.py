@@ -6,6 +6,7 @@ Ct2serveError
     InvalidRequest
         TooLarge
     NotFound
+    NotReady
     Unauthorized
         KeyMissing
     Forbidden
@@ -14,6 +15,7 @@ Ct2serveError
     ModelUnavailable
         NoRoom
     StorageFull
+    StorageUnavailable
     DeadlineExceeded
     CallerLeft
     EngineError
@@ -64,6 +66,13 @@ class NotFound(Ct2serveError):
     code = "not_found"
 
 
+class NotReady(Ct2serveError):
+    """A job has no result: not yet, or because it failed or was cancelled."""
+
+    status = 409
+    code = "not_ready"
+
+
 class Unauthorized(Ct2serveError):
     status = 401
     code = "invalid_api_key"
@@ -110,6 +119,13 @@ class StorageFull(Ct2serveError):
 
     def __init__(self, message: str = "The server's temporary folder is full.") -> None:
         super().__init__(message)
+
+
+class StorageUnavailable(Ct2serveError):
+    """The data folder cannot be written, or another server has it."""
+
+    status = 503
+    code = "storage_unavailable"
 
 
 class DeadlineExceeded(Ct2serveError):

@@ -30,6 +30,8 @@ from ct2serve.text.pipeline import FileOptions, Result, TextOptions, Translation
 from ct2serve.text.routing.detection import Guess
 from ct2serve.text.routing.router import Routers, ServedLanguages
 from ct2serve.text.translation.documents import Progress
+from ct2serve.workflows.data_folder import DataFolder
+from ct2serve.workflows.jobs.interface import Jobs
 from ct2serve.workflows.loading import FolderLoader, read_config
 from ct2serve.workflows.subtitling import transcribe_into
 
@@ -44,6 +46,7 @@ FIXED_AT_START = (
     "port",
     "url_root",
     "cache_dir",
+    "data_dir",
     "log_format",
     "max_requests",
     "max_upload_size",
@@ -68,6 +71,7 @@ class Service:
         server: Mapping[str, Any] | None = None,
         cores: int | None = None,
         host: Host | None = None,
+        data: DataFolder | None = None,
     ) -> None:
         prepare_process()
         self.config_file: Path | None = None
@@ -85,6 +89,8 @@ class Service:
         self._admission = Admission(settings.max_requests, host.memory.requests)
         self._temporary_folder = TemporaryFolder()
         self._adopt(config, settings)
+        self.data = data or DataFolder(settings.data_dir)
+        self.jobs = Jobs(self.data, self._routers, lambda: self.config.server, self._admitted)
         # Python aborts if it exits while a thread is inside the engine.
         atexit.register(self.close)
 
@@ -97,13 +103,16 @@ class Service:
     def close(self) -> None:
         """Finishes the queued work and frees every model."""
         atexit.unregister(self.close)
+        self.jobs.close()
         self.registry.close()
+        self.data.close()
 
     # Start-up and shutdown
 
     def start(self) -> None:
-        """Begins to load the start-up models, and keeps trying those that fail."""
+        """Begins to load the start-up models, keeps trying those that fail, and resumes jobs."""
         self.registry.start()
+        self.jobs.start()
 
     def wait_until_started(self, timeout_s: float | None = None) -> bool:
         """Whether every start-up model has loaded or failed."""
@@ -134,7 +143,8 @@ class Service:
         return self.registry.host.memory.requests.reserved
 
     def drain(self, timeout_s: float) -> bool:
-        """Refuses new requests. True if those in progress ended in time."""
+        """Refuses new requests, and pauses jobs. True if the requests in progress ended in time."""
+        self.jobs.stop()
         return self._admission.drain(timeout_s)
 
     # Admission

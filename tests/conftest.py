@@ -1,3 +1,5 @@
+import os
+
 import pytest
 from hypothesis import HealthCheck, settings
 
@@ -23,6 +25,12 @@ def pytest_runtest_setup(item):
 
     if item.get_closest_marker("gpu") and not gpu_count():
         pytest.skip("no CUDA device")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def data_folder(tmp_path_factory):
+    """Keeps every server out of the user's own. One that stores anything needs its own data_dir."""
+    os.environ["CT2SERVE_DATA"] = str(tmp_path_factory.mktemp("data") / "unused")
 
 
 @pytest.fixture(scope="session")

@@ -56,15 +56,18 @@ class Access:
         # For each key, the requests that it has left, and when that was worked out.
         self._allowances: dict[bytes, tuple[float, float]] = {}
 
-    def check(self, config: ServerConfig, given: str | None, *, admin: bool) -> None:
+    def check(
+        self, config: ServerConfig, given: str | None, *, admin: bool, metered: bool = True
+    ) -> str:
+        """Gives a name for the caller that does not reveal the key. It is empty with no key."""
         if self._keys[0] is not config:  # The first request, or a reload.
             self._keys = (config, configured_keys(config))
         keys = self._keys[1]
         if not admin and all(key.is_admin for key in keys):
-            return
+            return ""
         if not keys:
             _refuse_other_sites(config)
-            return
+            return ""
         if not given:
             raise KeyMissing("This route needs an API key.")
         digest = _digest(given)
@@ -73,8 +76,9 @@ class Access:
             raise Unauthorized("The API key is not valid.")
         if admin and not matches[-1].is_admin:
             raise Forbidden("This route needs one of server.admin_keys.")
-        if per_minute := matches[-1].per_minute:
+        if metered and (per_minute := matches[-1].per_minute):
             self._spend(digest, per_minute)
+        return digest.hex()
 
     def _spend(self, digest: bytes, per_minute: float) -> None:
         """A token bucket that holds one minute's requests."""

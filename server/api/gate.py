@@ -59,7 +59,8 @@ class Gate:
         if not hasattr(view, "is_status"):
             left = request.environ.get("waitress.client_disconnected", lambda: False)
             g.context = self._service.admit(left)
-        self._access.check(config, _protocol_key(), admin=hasattr(view, "is_admin"))
+        admin, metered = hasattr(view, "is_admin"), not hasattr(view, "is_unmetered")
+        g.caller = self._access.check(config, _protocol_key(), admin=admin, metered=metered)
 
     def _leave(self, response: Response) -> Response:
         identifier, admitted, started = request_id.get(), g.get("context"), g.started

@@ -83,6 +83,10 @@ class Metrics(Collector):
             yield counter
         meaning = "Memory that the requests in progress have reserved."
         yield GaugeMetricFamily("ct2serve_request_ram_bytes", meaning, self._service.reserved_bytes)
+        jobs = GaugeMetricFamily("ct2serve_jobs", "Jobs of /v1/jobs on record.", labels=["status"])
+        for status, count in self._service.jobs.counts().items():
+            jobs.add_metric([status], count)
+        yield jobs
         yield _states(models)
         yield _events(totals)
         yield from _histograms(totals)

@@ -94,6 +94,8 @@ def _marker(attribute: str) -> Callable[[View], View]:
 open_route = _marker("is_open")
 # Needs a key, but is otherwise the same, so that monitoring sees an overloaded server.
 status_route = _marker("is_status")
+# Does not count against a key's requests_per_minute, since it is polled.
+unmetered_route = _marker("is_unmetered")
 # Loads, unloads, clones or reloads.
 admin_route = _marker("is_admin")
 # Takes a body of max_upload_size.
@@ -102,6 +104,12 @@ upload_route = _marker("is_upload")
 
 def service() -> Service:
     found: Service = current_app.extensions["ct2serve"]
+    return found
+
+
+def caller() -> str:
+    """Stands for the request's key, as the owner of what it stores. Empty on an open server."""
+    found: str = g.caller
     return found
 
 

@@ -66,7 +66,7 @@ class Batcher:
         for job in jobs:
             job.queued_at = now
         with self._changed:
-            self._scheduler.add(context, jobs, first=first)
+            self._scheduler.add(context, jobs, first=first, is_background=context.is_background)
             self._changed.notify_all()
 
     def forget(self, context: RequestContext) -> None:

@@ -31,6 +31,8 @@ class RequestContext:
     issued_at: float = field(default_factory=time.monotonic)
     # Set once the service has admitted the request. Copies of the context share it.
     permit: Permit | None = None
+    # Nobody is waiting for it, so it yields to other requests and takes none of their places.
+    is_background: bool = False
 
     def reason_to_stop(self) -> Ct2serveError | None:
         if self.caller_left():

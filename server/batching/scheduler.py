@@ -16,6 +16,8 @@ LOOKAHEAD_BATCHES = 2
 SHORT_MEMORY_S = 5.0
 # Meanwhile, a batch of long requests may take this many times as long as one of short requests.
 LONG_BATCH_RATIO = 1.5
+# While callers wait, background requests get one batch in this many, so that they still end.
+BACKGROUND_EVERY = 10
 
 
 @dataclass(frozen=True)
@@ -61,6 +63,7 @@ class Scheduler:
 
     A short request never shares a batch with a long one, whose batches are slow. While long ones
     have every replica, it runs on a spare one. With no spare, their batches are made smaller.
+    A background request counts as long, and yields to all others.
     """
 
     def __init__(self, policy: BatchPolicy, replicas: int, spare_replicas: int = 0) -> None:
@@ -68,7 +71,8 @@ class Scheduler:
         self._replicas, self._spare_replicas = replicas, spare_replicas
         self._waiting: dict[Hashable, _Waiting] = {}
         self._job_counts: Counter[Hashable] = Counter()
-        self._turns = 0
+        self._background: set[Hashable] = set()
+        self._turns = self._background_turn = 0
         # Replicas at work, by whether that is for short requests.
         self._busy: Counter[bool] = Counter()
         self._short_s, self._short_ended_at = 0.0, -math.inf
@@ -83,14 +87,19 @@ class Scheduler:
     def depth(self) -> int:
         return sum(len(waiting.jobs) for waiting in self._waiting.values())
 
-    def add(self, request: Hashable, jobs: Jobs, *, first: bool = False) -> None:
+    def add(
+        self, request: Hashable, jobs: Jobs, *, first: bool = False, is_background: bool = False
+    ) -> None:
         """Queues jobs behind the request's others, or with `first` ahead of them, as a retry."""
         waiting = self._waiting.setdefault(request, _Waiting(self._turns))
         waiting.jobs = jobs + waiting.jobs if first else waiting.jobs + jobs
         self._job_counts[request] += 0 if first else len(jobs)
+        if is_background:
+            self._background.add(request)
 
     def remove(self, request: Hashable) -> Jobs:
         del self._job_counts[request]
+        self._background.discard(request)
         return self._waiting.pop(request, _Waiting(0)).jobs
 
     def delay(self, now: float) -> float:
@@ -104,7 +113,9 @@ class Scheduler:
         """Whether the next batch is for short requests. None if no batch may start now."""
         free = self._replicas - self._busy.total()
         if self._waiting and free > 0:
-            is_short = self._is_short(min(self._waiting, key=lambda one: self._waiting[one].turn))
+            is_short = self._is_short(
+                min(self._eligible(), key=lambda one: self._waiting[one].turn)
+            )
         elif free + self._spare_replicas > 0 and self._busy[False] and self._in_turn(True):
             is_short = True
         else:
@@ -136,15 +147,25 @@ class Scheduler:
         # The leader goes behind even those who arrive during this batch. A request that only
         # filled free places keeps its turn, or its first job might never lead a batch.
         in_turn[0].turn = self._turns + 1
+        if any(self._waiting.get(one) is in_turn[0] for one in self._background):
+            self._background_turn = self._turns
         taken = set(batch)
         self._keep_only(lambda job: job not in taken)
         return batch
 
     def _is_short(self, request: Hashable) -> bool:
-        return max(1, self._job_counts[request]) <= self.policy.short_request_jobs
+        is_few = max(1, self._job_counts[request]) <= self.policy.short_request_jobs
+        return is_few and request not in self._background
+
+    def _eligible(self) -> dict[Hashable, _Waiting]:
+        """The waiting requests, without those that must yield now."""
+        if not self._background or self._turns + 1 - self._background_turn >= BACKGROUND_EVERY:
+            return self._waiting
+        callers = {one: its for one, its in self._waiting.items() if one not in self._background}
+        return callers or self._waiting
 
     def _in_turn(self, is_short: bool) -> list[_Waiting]:
-        own = (its for one, its in self._waiting.items() if self._is_short(one) == is_short)
+        own = (its for one, its in self._eligible().items() if self._is_short(one) == is_short)
         return sorted(own, key=lambda waiting: waiting.turn)
 
     def _most_long_jobs(self, now: float) -> int:

@@ -267,6 +267,7 @@ class ServerConfig(Settings):
     requests_per_minute: float | None = Field(None, gt=0)
     log_format: Annotated[Literal["text", "json"], AnyCase] = "text"
     cache_dir: FilePath | None = None
+    data_dir: FilePath | None = None
     memory_limit: Size | None = None
     gpu_memory_limit: Size | None = None
     url_root: Annotated[str, AfterValidator(_check_url_root)] = "/translator"
@@ -280,6 +281,12 @@ class ServerConfig(Settings):
     # Whether SageMaker's POST /models may load the folder that its `url` names.
     sagemaker_model_urls: bool = False
     drain_timeout: Annotated[float, Field(ge=0, le=MAX_SECONDS)] = 25
+    # Jobs on record for each key, and the bytes of all keys' jobs.
+    max_jobs: int = Field(1000, ge=1, le=100_000)
+    max_jobs_size: Size = ByteSize(10 * 2**30)
+    max_running_jobs: int = Field(2, ge=1, le=256)
+    # How long a job is kept after it has ended.
+    job_lifetime: Seconds = 24 * 3600
 
 
 class Config(Settings):

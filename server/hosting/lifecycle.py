@@ -75,6 +75,8 @@ class HostedModel:
         self.error: str | None = None
         self.has_loaded = False
         self.requests = 0
+        # Those of them that count against the model's limit: all but the background ones.
+        self.callers = 0
         # The size of a full batch and the number of replicas, as last loaded.
         self.batch_shape = (1, 1)
         self.last_used = time.monotonic()
@@ -119,11 +121,14 @@ class HostedModel:
         """Counts a request against the model's limit, in order of arrival, or refuses it."""
         limit = self.config.batching.max_requests or DEFAULT_MAX_REQUESTS[self.description.kind]
         with self._changed:
+            if context.is_background:
+                self.requests += 1
+                return
             self._admission_queue.append(context)
             try:
-                while self.requests >= limit or self._admission_queue[0] is not context:
+                while self.callers >= limit or self._admission_queue[0] is not context:
                     # If all who wait fit, this request is only waiting for earlier ones to wake.
-                    is_full = self.requests + self._admission_queue.index(context) >= limit
+                    is_full = self.callers + self._admission_queue.index(context) >= limit
                     if (
                         is_full
                         and time.monotonic() - context.issued_at >= context.admission_timeout_s
@@ -133,14 +138,16 @@ class HostedModel:
                     self._changed.wait(POLL_S)
                     context.check()
                 self.requests += 1
+                self.callers += 1
             finally:
                 self._admission_queue.remove(context)
-                if self._admission_queue and self.requests < limit:
+                if self._admission_queue and self.callers < limit:
                     self._changed.notify_all()
 
     def release(self, context: RequestContext) -> None:
         with self._changed:
             self.requests -= 1
+            self.callers -= not context.is_background
             self.last_used = time.monotonic()
             if self._batcher:
                 self._batcher.forget(context)

@@ -61,7 +61,8 @@ class Session(Generic[Opened]):
     ) -> None:
         batch_size, replicas = self.hosted.batch_shape
         shared = QUEUED_BATCHES_PER_REPLICA * batch_size * replicas
-        in_flight = max(min(batch_size, 8), shared // self.hosted.requests)
+        sharing = self.hosted.requests if self.context.is_background else self.hosted.callers
+        in_flight = max(min(batch_size, 8), shared // sharing)
         unanswered = sum(not job.future.done() for job in pending)
         room = min(in_flight - unanswered, BUFFER_FACTOR * in_flight - len(pending))
         while room > 0 and (jobs := list(islice(remaining, min(room, batch_size)))):

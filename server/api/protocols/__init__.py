@@ -9,6 +9,7 @@ PROTOCOLS = [
     "opennmt",
     "native.operations",
     "native.files",
+    "native.jobs",
     "libretranslate.routes",
     "openai.routes",
     "chat",

@@ -1,0 +1,164 @@
+"""Documents and recordings as jobs: submit, watch, fetch the result, delete."""
+
+from dataclasses import asdict
+from pathlib import PurePosixPath
+from typing import Annotated, Any
+
+from flask import Response, jsonify, request
+from pydantic import Field
+
+from ct2serve.api.fields import parse_query, read_fields, single_values, without_empty
+from ct2serve.api.headers import header_text, with_warnings
+from ct2serve.api.protocol import (
+    Protocol,
+    caller,
+    openai_error,
+    request_context,
+    service,
+    status_route,
+    unmetered_route,
+    upload_route,
+    with_status,
+)
+from ct2serve.api.protocols.native import files
+from ct2serve.api.protocols.openai.audio_request import AudioRequest
+from ct2serve.api.protocols.openai.routes import _parse as parse_form
+from ct2serve.api.protocols.openai.routes import _read_form as read_form
+from ct2serve.config.validation import AnyCase, Settings, parse_request
+from ct2serve.errors import InvalidRequest, KeyMissing
+from ct2serve.workflows.jobs.model import Job, Kind
+
+# What a result's query may change without any new decoding.
+RESULT_FIELDS = ("response_format", "timestamp_granularities")
+
+routes = Protocol("jobs", openai_error)
+
+
+class Submission(Settings):
+    kind: Annotated[Kind, AnyCase]
+
+
+class Watching(Settings):
+    text_from: int = Field(0, ge=0, le=2**53, description="The first character of `text` to send.")
+
+
+@routes.post("/v1/jobs")
+@upload_route
+def submit_job() -> Response:
+    given = single_values(("kind", kind) for kind in request.values.getlist("kind"))
+    if parse_request(Submission, given).kind == "translation":
+        job = _submit_document()
+    else:
+        job = _submit_recording()
+    response = with_status(jsonify(describe(job)), 202)
+    response.headers["Location"] = f"{request.script_root}/v1/jobs/{job.id}"
+    return response
+
+
+@routes.get("/v1/jobs")
+@status_route
+def list_jobs() -> Response:
+    if not caller():
+        raise KeyMissing(
+            "Listing jobs needs one of server.api_keys. Without keys, only its id finds a job."
+        )
+    return jsonify(object="list", data=list(map(describe, service().jobs.owned_by(caller()))))
+
+
+@routes.get("/v1/jobs/<job_id>")
+@status_route
+@unmetered_route
+def show_job(job_id: str) -> Response:
+    start = parse_request(Watching, single_values(_query())).text_from
+    job = service().jobs.get(job_id, caller())
+    response = jsonify(describe(job) | {"text": service().jobs.text(job, start)})
+    response.headers["Cache-Control"] = "no-store"
+    return response
+
+
+@routes.get("/v1/jobs/<job_id>/result")
+def job_result(job_id: str) -> Response:
+    job = service().jobs.get(job_id, caller())
+    response = _document(job) if job.kind == "translation" else _transcript(job)
+    response.headers["Cache-Control"] = "no-store"
+    return response
+
+
+@routes.delete("/v1/jobs/<job_id>")
+@status_route
+def delete_job(job_id: str) -> Response:
+    return jsonify(describe(service().jobs.delete(job_id, caller())))
+
+
+def describe(job: Job) -> dict[str, Any]:
+    described = asdict(job)
+    del described["notes"]
+    return described
+
+
+def _submit_document() -> Job:
+    fields = read_fields()
+    fields.pop("kind", None)
+    options = files.read_options(fields)
+    name, file = files.one_upload()
+    return service().jobs.submit_translation(
+        name, file, options, owner=caller(), context=request_context()
+    )
+
+
+def _submit_recording() -> Job:
+    fields = read_form()
+    fields.pop("kind", None)
+    if str(fields.pop("stream", "false")).lower() not in ("false", "0"):
+        raise InvalidRequest("A job is not streamed: GET it for the text so far.", param="stream")
+    uploads = request.files.getlist("file")
+    if len(uploads) != 1:
+        raise InvalidRequest("Send one upload named 'file' as multipart/form-data.", param="file")
+    asked = parse_form(fields)
+    return service().jobs.submit_transcription(
+        PurePosixPath(uploads[0].filename or "").name,
+        uploads[0].stream,
+        asked.speech,
+        asked.reply.target,
+        owner=caller(),
+        context=request_context(),
+        notes={"reply": asked.reply.model_dump(mode="json", exclude_unset=True)},
+        # What this format ignores, another may use.
+        warnings=[text for text in asked.warnings if "needs response_format" not in text],
+    )
+
+
+def _document(job: Job) -> Response:
+    if query := _query():
+        name = query[0][0][:100]
+        raise InvalidRequest(f"{name} is not for a document, which keeps its format.", param=name)
+    name = files.translated_name(job.file_name, job.target)
+    response = files.attachment(name, service().jobs.open_result(job.id, caller()))
+    for key, header in files.ROUTE_HEADERS.items():
+        if value := getattr(job, key):
+            response.headers[header] = header_text(value[:200])
+    return with_warnings(response, job.warnings)
+
+
+def _transcript(job: Job) -> Response:
+    """In the format that the query names, or else in the one that the job was submitted with."""
+    query = [(name.removesuffix("[]"), value) for name, value in _query()]
+    changes: dict[str, Any] = single_values(pair for pair in query if pair[0] != RESULT_FIELDS[1])
+    if granularities := [value for name, value in query if name == RESULT_FIELDS[1]]:
+        changes[RESULT_FIELDS[1]] = granularities
+    if name := next((name[:100] for name in changes if name not in RESULT_FIELDS), None):
+        raise InvalidRequest(f"A result takes {', '.join(RESULT_FIELDS)}, not {name}.", param=name)
+    submitted = {"response_format": "json", "target": job.target} | job.notes.get("reply", {})
+    asked = AudioRequest.parse(submitted | changes)
+    transcript = service().jobs.transcript(job.id, caller(), request_context())
+    body = asked.render(transcript)
+    if isinstance(body, dict):
+        return jsonify(body | {"warnings": job.warnings})
+    is_vtt = asked.reply.response_format == "vtt"
+    return with_warnings(
+        Response(body, mimetype="text/vtt" if is_vtt else "text/plain"), job.warnings
+    )
+
+
+def _query() -> list[tuple[str, str]]:
+    return without_empty(parse_query(request.query_string))

@@ -1,0 +1,62 @@
+"""What is known of a job."""
+
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+Kind = Literal["translation", "transcription"]
+Status = Literal["queued", "running", "done", "failed", "cancelled"]
+
+
+@dataclass(frozen=True)
+class Failure:
+    """The error that the direct route would have given."""
+
+    message: str
+    code: str
+    status: int
+    param: str | None = None
+
+
+@dataclass(frozen=True)
+class Job:
+    """A job at one moment. It is stored as JSON, so a new field needs a default."""
+
+    id: str
+    kind: Kind
+    file_name: str = ""
+    status: Status = "queued"
+    # The share of the source's characters or seconds that is done. Only a done job has 1.
+    progress: float = 0.0
+    warnings: list[str] = field(default_factory=list)
+    error: Failure | None = None
+    # As they were asked for, and later as they were chosen or detected.
+    model: str | None = None
+    source: str | None = None
+    target: str | None = None
+    # The language in between, if no model has the pair.
+    pivot: str | None = None
+    # The length of a document's sentences or of a recording, once it is known.
+    characters: int | None = None
+    seconds: float | None = None
+    # Characters of the text so far.
+    text_length: int = 0
+    # Seconds since 1970.
+    created_at: float = 0.0
+    started_at: float | None = None
+    finished_at: float | None = None
+    # Whatever JSON the submitter wants back.
+    notes: dict[str, Any] = field(default_factory=dict)
+
+    @property
+    def has_ended(self) -> bool:
+        return self.status not in ("queued", "running")
+
+
+@dataclass(frozen=True)
+class Claim:
+    """One run of a job. Its token is void once the job is cancelled or back in the queue."""
+
+    token: str
+    job: Job
+    # As JSON.
+    options: str

@@ -1,0 +1,163 @@
+"""The threads that run jobs: one that claims them from the store, and one for each that runs."""
+
+import logging
+import secrets
+import threading
+import time
+import traceback
+from collections.abc import Callable
+from contextlib import suppress
+
+from ct2serve.config.schema import ServerConfig
+from ct2serve.errors import (
+    CallerLeft,
+    Ct2serveError,
+    ModelUnavailable,
+    NoRoom,
+    Overloaded,
+    StorageFull,
+    StorageUnavailable,
+)
+from ct2serve.hosting.resources.disk import is_disk_full
+from ct2serve.logs import request_id
+from ct2serve.text.routing.router import Routers
+from ct2serve.workflows.data_folder import DataFolder
+from ct2serve.workflows.jobs import documents, recordings
+from ct2serve.workflows.jobs.model import Failure
+from ct2serve.workflows.jobs.run import Run
+from ct2serve.workflows.jobs.store import JobStore
+
+log = logging.getLogger(__name__)
+
+TEND_EVERY_S = 1.0
+# The pause before a job that found no room tries again. It doubles up to the second value.
+FIRST_PAUSE_S, LONGEST_PAUSE_S = 1.0, 30.0
+# A model that cannot load is given this many tries.
+MODEL_TRIES = 5
+
+
+class Runner:
+    def __init__(
+        self, data: DataFolder, routers: Routers, settings: Callable[[], ServerConfig]
+    ) -> None:
+        self._data, self._routers, self._settings = data, routers, settings
+        self._name, self._born_at = secrets.token_hex(8), time.monotonic()
+        # Held while jobs are claimed, so that none is claimed after a stop.
+        self._lock = threading.Lock()
+        self._runs: dict[Run, threading.Thread] = {}
+        self._woken = threading.Event()
+        self._dispatcher: threading.Thread | None = None
+        self._starting = threading.Lock()
+        self._awaits_models = False
+        self.is_stopped = False
+
+    def start(self) -> None:
+        """For a server: a crash while its models load must not count against any job."""
+        self._awaits_models = True
+        self.wake()
+
+    def wake(self) -> None:
+        """Looks at the store now."""
+        with self._starting:
+            if self._dispatcher is None:
+                self._dispatcher = threading.Thread(target=self._dispatch, name="jobs", daemon=True)
+                self._dispatcher.start()
+        self._woken.set()
+
+    def stop(self) -> None:
+        """Puts the running jobs back in the queue, without waiting for their threads."""
+        with self._lock:
+            was_stopped, self.is_stopped = self.is_stopped, True
+            runs = list(self._runs)
+        self._woken.set()
+        for run in runs:
+            run.stopped.set()
+        if runs and not was_stopped:
+            with suppress(Ct2serveError):
+                runs[0].store.release(self._name)
+
+    def join(self) -> None:
+        for thread in list(self._runs.values()):
+            thread.join()
+
+    def _dispatch(self) -> None:
+        problem = None
+        while not self.is_stopped:
+            self._woken.clear()
+            try:
+                with self._lock:
+                    if not self.is_stopped and (store := self._data.opened(JobStore)):
+                        self._tend(store)
+                problem = None
+            except Exception as error:
+                if problem != (problem := str(_as_own(error))):
+                    log.warning("Jobs are held up: %s", problem)
+            self._woken.wait(TEND_EVERY_S)
+
+    def _tend(self, store: JobStore) -> None:
+        settings, registry = self._settings(), self._routers.registry
+        wanted = store.tend([run.token for run in self._runs], settings.job_lifetime)
+        for run in self._runs:
+            if run.token not in wanted:
+                run.stopped.set()
+        if self._awaits_models and not registry.wait_until_started(0.1):
+            self._woken.set()
+            return
+        self._awaits_models = False
+        while len(self._runs) < settings.max_running_jobs and (
+            claim := store.claim(self._name, time.monotonic() - self._born_at)
+        ):
+            run = Run(store, claim, registry.host.memory.requests)
+            thread = threading.Thread(target=self._work, args=(run,), name="job", daemon=True)
+            thread.start()
+            self._runs[run] = thread
+
+    def _work(self, run: Run) -> None:
+        request_id.set(f"job-{run.job.id[:8]}")  # Not all of it: the id gives access to the job.
+        try:
+            if error := self._persist(run):
+                log.warning("A job has failed: %s.", error.code)
+                failure = Failure(str(error), error.code, error.status, error.param)
+                with suppress(Ct2serveError):  # The store then notices the run's silence.
+                    run.store.fail(run.token, failure)
+        finally:
+            with self._lock:
+                del self._runs[run]
+            self._woken.set()
+
+    def _persist(self, run: Run) -> Ct2serveError | None:
+        """Runs a job until it is done or stopped, or else tells why it cannot be done."""
+        work = documents.run if run.job.kind == "translation" else recordings.run
+        pause_s, model_tries = FIRST_PAUSE_S, 0
+        while True:
+            try:
+                work(self._routers, run)
+                return None
+            except Exception as raised:
+                if run.stopped.is_set():
+                    return None
+                error = _as_own(raised)
+            if isinstance(error, ModelUnavailable) and not isinstance(error, NoRoom):
+                model_tries += 1
+                if model_tries == MODEL_TRIES:
+                    return error
+            elif isinstance(error, CallerLeft):
+                return None
+            elif not isinstance(error, Overloaded | StorageFull | StorageUnavailable):
+                return error
+            log.info("A job waits %g s: %s", pause_s, error)
+            del error  # Its traceback holds the memory that others are waiting for.
+            if run.stopped.wait(pause_s):
+                return None
+            pause_s = min(2 * pause_s, LONGEST_PAUSE_S)
+
+
+def _as_own(error: Exception) -> Ct2serveError:
+    if isinstance(error, Ct2serveError):
+        return error
+    if is_disk_full(error):
+        return StorageFull()
+    # Without the message, which may quote a caller's text.
+    frames = "".join(traceback.format_tb(error.__traceback__))
+    log.error("A bug in ct2serve: %s\n%s", type(error).__name__, frames)
+    return Ct2serveError(f"Internal error; the log has it under {request_id.get() or 'jobs'}.")
