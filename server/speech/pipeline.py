@@ -3,6 +3,7 @@
 from collections import defaultdict, deque
 from collections.abc import Generator, Iterable, Iterator
 from dataclasses import replace
+from itertools import chain
 
 import numpy as np
 
@@ -11,7 +12,7 @@ from ct2serve.hosting.registry import Registry
 from ct2serve.hosting.session import Session, open_session
 from ct2serve.speech.audio.cutter import Cutter
 from ct2serve.speech.audio.options import Audio
-from ct2serve.speech.audio.recording import Recording, Samples, mix_down
+from ct2serve.speech.audio.recording import SAMPLE_RATE, Recording, Samples, mix_down
 from ct2serve.speech.audio.voice import VoiceDetector
 from ct2serve.speech.audio.windows import Window
 from ct2serve.speech.model import short_clips
@@ -64,11 +65,18 @@ class _Transcription:
             audio, options, model.config.max_audio_seconds, self._context.check
         )
         self._seconds_by_language: defaultdict[str, float] = defaultdict(float)
+        # The detected probabilities, summed over the seconds of speech.
+        self._odds: defaultdict[str, float] = defaultdict(float)
 
     def parts(self) -> Iterator[Transcript]:
+        blocks = self._recording.blocks()
+        if self._options.announce:
+            blocks = chain([next(blocks)], blocks)
+            yield self._part([], self._options.start)
         held: list[Segment] = []
         count = 0
-        for count, first in enumerate(self._with_foresight(self._first_attempts()), 1):
+        for count, first in enumerate(self._with_foresight(self._first_attempts(blocks)), 1):
+            self._weigh_odds(first)
             if count % _TEXTS_PER_STEP == 0:
                 self._context.reserve(_TEXTS_PER_STEP * _BYTES_PER_TEXT)
             segments = [s for final in self._mender.mend(first) for s in self._segments(final)]
@@ -76,12 +84,19 @@ class _Transcription:
             if self._options.per_channel:
                 held += segments
                 segments = []
-            yield self._part(segments, first.window.start + first.window.seconds)
+            part = self._part(segments, first.window.start + first.window.seconds)
+            yield replace(part, pending_warnings=tuple(self._mender.report.recent_warnings()))
         warnings = [*self._warnings, *self._recording.warnings, *self._mender.report.warnings()]
-        if not count:
+        if not count and not self._options.start:
             warnings.append("No speech was found.")
         held.sort(key=lambda segment: segment.start)
         yield replace(self._part(held, self._recording.duration), warnings=tuple(warnings))
+
+    def _weigh_odds(self, attempt: Attempt) -> None:
+        if len(self._mender.languages) > 1:
+            speech = attempt.window.speech_seconds
+            for language, probability in attempt.decoded.language_odds.items():
+                self._odds[language] += speech * probability
 
     def _segments(self, attempt: Attempt) -> Iterator[Segment]:
         self._seconds_by_language[attempt.decoded.language] += attempt.window.speech_seconds
@@ -92,22 +107,25 @@ class _Transcription:
     def _part(self, segments: list[Segment], duration: float) -> Transcript:
         heard, allowed = self._seconds_by_language, self._mender.languages
         given = allowed[0] if len(allowed) == 1 else None
+        language = max(heard, key=heard.__getitem__, default=given)
+        total = sum(self._odds.values())
         return Transcript(
             segments=tuple(segments),
-            language=max(heard, key=heard.__getitem__, default=given),
+            language=language,
+            language_probability=self._odds[language] / total if language and total else None,
             duration=round(duration, 3),
             task=self._options.task,
             layout=self._options.layout,
         )
 
-    def _first_attempts(self) -> Iterator[Attempt]:
+    def _first_attempts(self, blocks: Iterator[Samples]) -> Iterator[Attempt]:
         # Windows are large, so long recordings share about two batches for each replica.
         hosted = self._session.hosted
         batch_size, replicas = hosted.batch_shape
         ahead = replicas * max(2, batch_size // hosted.requests)
 
         def plans() -> Iterator[Plan]:
-            for count, window in enumerate(self._windows()):
+            for count, window in enumerate(self._windows(blocks)):
                 if count == 1:  # A lone clip fits in what its channel has reserved.
                     self._context.reserve((ahead + _MAX_UNCLEAR_WINDOWS) * _BYTES_PER_WINDOW)
                 yield self._mender.plan(window)
@@ -131,10 +149,14 @@ class _Transcription:
                 yield waiting.popleft()
         yield from waiting
 
-    def _windows(self) -> Iterator[Window]:
+    def _windows(self, blocks: Iterator[Samples]) -> Iterator[Window]:
         cutters: dict[int | None, Cutter] = {}
         most_channels = 0
-        for block in self._recording.blocks():
+        start = round(self._options.start * SAMPLE_RATE)
+        for whole in blocks:
+            if self._recording.samples <= start:
+                continue
+            block = whole[max(0, start - self._recording.samples + len(whole)) :]
             if (added := block.shape[1] - most_channels) > 0:
                 self._context.reserve(added * _BYTES_PER_CHANNEL)
                 most_channels += added

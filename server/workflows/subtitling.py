@@ -2,7 +2,7 @@
 
 from bisect import bisect_right
 from collections import defaultdict
-from collections.abc import Generator
+from collections.abc import Generator, Iterable
 from contextlib import closing
 from dataclasses import replace
 from itertools import groupby
@@ -38,22 +38,26 @@ def transcribe_into(
     from ct2serve.speech.pipeline import transcribe  # Late: it imports the audio libraries.
 
     if target:
-        options = _plan(routers, options, target, context)
+        options = plan_translation(routers, options, target, context)
     with closing(transcribe(routers.registry, audio, options, context)) as parts:
-        if not target:
-            yield from parts
-            return
-        heard, spoken = [], 0
-        for part in parts:
-            heard.append(part)
-            spoken += bool(part.segments)
-            if spoken == _WINDOWS_TO_KNOW_LANGUAGE:
-                _check_route(routers, _written(part, part.language), target, context)
-            yield replace(part, segments=(), warnings=())
+        yield from translate_parts(routers, parts, target, context) if target else parts
+
+
+def translate_parts(
+    routers: Routers, parts: Iterable[Transcript], target: str, context: RequestContext
+) -> Generator[Transcript, None, None]:
+    """Takes the parts that the options of `plan_translation` gave."""
+    heard, spoken = [], 0
+    for part in parts:
+        heard.append(part)
+        spoken += bool(part.segments)
+        if spoken == _WINDOWS_TO_KNOW_LANGUAGE:
+            _check_route(routers, _written(part, part.language), target, context)
+        yield replace(part, segments=(), warnings=())
     yield _translate(routers, Transcript.join(heard), target, context)
 
 
-def _plan(
+def plan_translation(
     routers: Routers, options: SpeechOptions, target: str, context: RequestContext
 ) -> SpeechOptions:
     """Refuses a target that cannot be reached, before any audio is transcribed."""

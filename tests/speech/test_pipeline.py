@@ -172,6 +172,20 @@ def test_memory_is_reserved_for_each_channel_and_for_the_windows_in_flight():
     assert clip < long < longer < 1.2 * long
 
 
+def test_a_run_from_a_parts_duration_gives_the_rest():
+    def hear(clip, batch):
+        return {"says": []} if clip.features.shape[1] < 250 else None
+
+    recording = join("train", 4, "hello", 9, "garden")
+    with scripted_service(hear) as service:
+        _, wordless, third, last = service.transcribe_stream(recording)
+        rest = service.transcribe(recording, start=wordless.duration)
+    assert wordless.pending_warnings == last.warnings != third.pending_warnings == ()
+    [segment], [again] = third.segments, rest.segments
+    assert (again.start, again.end) == pytest.approx((segment.start, segment.end), abs=0.1)
+    assert (rest.duration, rest.warnings, rest.language_probability) == (last.duration, (), 1)
+
+
 def test_the_duration_limit_is_the_models():
     with scripted_service(max_audio_seconds=2) as service, pytest.raises(TooLarge, match="2 s"):
         service.transcribe(speech("train"))

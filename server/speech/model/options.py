@@ -43,6 +43,10 @@ class SpeechOptions(AudioOptions, CueLayout):
     timestamps: Timestamps = "none"
     logprobs: bool = False
     per_channel: bool = False
+    # Seconds to pass over. Times still count from the recording's beginning.
+    start: float = Field(0.0, ge=0, le=10**9)
+    # Begin with an empty part, as soon as the request is admitted and its audio has opened.
+    announce: bool = False
     # How sure the voice detector must be. Zero sends all sound to the model.
     speech_threshold: float = Field(0.5, ge=0, lt=1)
 

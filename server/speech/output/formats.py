@@ -55,7 +55,7 @@ def to_verbose_json(transcript: Transcript) -> dict[str, Any]:
     """OpenAI's `verbose_json`, plus `warnings`, `probability`, `channel` and `language` codes."""
     return {
         "task": transcript.task,
-        "language": _language_name(transcript.language or "en"),
+        "language": language_name(transcript.language or "en"),
         "duration": transcript.duration,
         "text": transcript.text,
         "segments": [
@@ -107,5 +107,5 @@ def _segment_fields(segment: Segment) -> dict[str, Any]:
     return {name: value for name, value in asdict(segment).items() if name not in extras}
 
 
-def _language_name(code: str) -> str:
+def language_name(code: str) -> str:
     return _WHISPER_NAMES.get(code) or english_name(code).lower()

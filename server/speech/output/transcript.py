@@ -57,6 +57,10 @@ class Transcript:
     duration: float = 0.0
     task: Task = "transcribe"
     warnings: tuple[str, ...] = ()
+    # In a part: what the last part's warnings will say of this part's own audio.
+    pending_warnings: tuple[str, ...] = ()
+    # The detector's mean probability for `language`. None: it was not detected.
+    language_probability: float | None = None
     # How it is cut into subtitles.
     layout: CueLayout = field(default_factory=CueLayout)
 

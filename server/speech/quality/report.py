@@ -29,6 +29,7 @@ class _Place(NamedTuple):
 class Report:
     def __init__(self) -> None:
         self._places: dict[str, list[_Place]] = {SKIPPED: []}
+        self._recent: list[tuple[str, _Place]] = []
 
     def note(self, problem: str, window: "Window", span: "Span | None" = None) -> None:
         """Without a span, the problem is with all of the window's speech."""
@@ -37,11 +38,17 @@ class Report:
         self.note_at(problem, window.start + start, window.start + end, window.channel)
 
     def note_at(self, problem: str, start: float, end: float, channel: int | None) -> None:
+        self._recent.append((problem, _Place(start, end, channel)))
         places = self._places.setdefault(problem, [])
         last = places[-1] if places else None
         if last and last.channel == channel and last.start - 1 < start < last.end + 1:
             start, end = min(start, last.start), max(end, places.pop().end)
         places.append(_Place(start, end, channel))
+
+    def recent_warnings(self) -> list[str]:
+        """Of what was noted since the last call."""
+        recent, self._recent = self._recent, []
+        return [f"{problem}: {place}." for problem, place in recent]
 
     def warnings(self) -> list[str]:
         return [

@@ -14,9 +14,9 @@ from ct2serve.service import Service
 from ct2serve.speech.audio.options import Audio
 from ct2serve.speech.model.options import CueLayout, SpeechOptions, Timestamps
 from ct2serve.speech.output import formats
-from ct2serve.speech.output.transcript import Transcript
+from ct2serve.speech.output.transcript import Segment, Transcript
 
-ResponseFormat = Literal["json", "text", "srt", "vtt", "verbose_json"]
+ResponseFormat = Literal["json", "text", "srt", "vtt", "verbose_json", "diarized_json"]
 
 
 class ReplyOptions(Settings):
@@ -29,13 +29,31 @@ class ReplyOptions(Settings):
     def timestamps(self) -> Timestamps:
         if self.response_format == "verbose_json":
             return "word" if "word" in self.timestamp_granularities else "segment"
+        if self.response_format == "diarized_json":
+            return "segment"
         return formats.TIMESTAMPS_FOR[
             "text" if self.response_format == "json" else self.response_format
         ]
 
 
-# The two that are left out follow from the reply's format.
-_KNOWN = {*ReplyOptions.model_fields, *SpeechOptions.model_fields} - {"timestamps", "logprobs"}
+# These follow from the reply's format and delivery.
+_IMPLIED = {"timestamps", "logprobs", "announce"}
+_KNOWN = {*ReplyOptions.model_fields, *SpeechOptions.model_fields} - _IMPLIED
+_ONE_SPEAKER = "Speakers are told apart by their channels, and only one channel has speech."
+
+
+def timed_segment(number: int, segment: Segment) -> dict[str, Any]:
+    """An entry of `diarized_json`, which is also an event. The first channel is speaker A."""
+    speaker = {} if segment.channel is None else {"speaker": chr(ord("A") + segment.channel)}
+    return {
+        "type": "transcript.text.segment",
+        "id": f"seg_{number}",
+        "start": segment.start,
+        "end": segment.end,
+        "text": segment.text,
+        "language": segment.language,
+        **speaker,
+    }
 
 
 @dataclass(frozen=True)
@@ -56,7 +74,10 @@ class AudioRequest:
         wants_words = reply.response_format == "verbose_json" and reply.timestamps == "word"
         if reply.target and (logprobs or wants_words):
             raise InvalidRequest("A translation has no word times or logprobs.", param="target")
-        speech = parse_own(SpeechOptions, fields, timestamps=reply.timestamps, logprobs=logprobs)
+        implied = {"timestamps": reply.timestamps, "logprobs": logprobs, "announce": False}
+        if reply.response_format == "diarized_json":
+            implied["per_channel"] = True
+        speech = parse_own(SpeechOptions, fields, **implied)
         if reply.response_format not in ("srt", "vtt") and not reply.target:
             warnings += [
                 f"{name} was ignored: it needs response_format srt or vtt, or a target."
@@ -75,6 +96,14 @@ class AudioRequest:
         response_format = self.reply.response_format
         if response_format == "json":
             return self.to_json(transcript)
+        if response_format == "diarized_json":
+            return {
+                "task": transcript.task,
+                "duration": transcript.duration,
+                "text": formats.to_text(transcript),
+                "segments": [timed_segment(*entry) for entry in enumerate(transcript.segments)],
+                **self._common_fields(transcript),
+            }
         if response_format != "verbose_json":
             return formats.render(transcript, response_format)
         body = formats.to_verbose_json(transcript) | self._common_fields(transcript)
@@ -104,8 +133,10 @@ class AudioRequest:
         return {"logprobs": entries} if self.speech.logprobs else {}
 
     def _common_fields(self, transcript: Transcript) -> dict[str, Any]:
+        channels = {segment.channel for segment in transcript.segments}
+        is_one_speaker = self.reply.response_format == "diarized_json" and len(channels) == 1
         return {
             **({"target": self.reply.target} if self.reply.target else {}),
             "usage": {"type": "duration", "seconds": transcript.duration},
-            "warnings": [*self.warnings, *transcript.warnings],
+            "warnings": [*self.warnings, *transcript.warnings, *[_ONE_SPEAKER] * is_one_speaker],
         }

@@ -2,27 +2,29 @@
 
 import io
 import re
-from collections.abc import Iterable, Iterator
+import threading
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing
-from itertools import chain
+from dataclasses import replace
 from typing import IO, Any
 
 from flask import Response, jsonify, request, stream_with_context
-from pydantic_core import to_json
 
 from ct2serve.api.fields import multipart_fields, single_values, without_empty
 from ct2serve.api.gate import as_own_error
 from ct2serve.api.headers import with_warnings
 from ct2serve.api.protocol import Protocol, openai_error, request_context, service, upload_route
 from ct2serve.api.protocols.openai.audio_request import AudioRequest
+from ct2serve.api.protocols.openai.events import events
 from ct2serve.config.validation import Settings, parse_request
 from ct2serve.errors import Ct2serveError, InvalidRequest, NotFound
 from ct2serve.hosting.status import ModelStatus
-from ct2serve.speech.output.formats import to_text
 from ct2serve.speech.output.transcript import Transcript
 
 # The names that clients hard-code, some with the date of a snapshot.
-FIXED_NAMES = re.compile(r"whisper-1|gpt-(4o-(mini-)?)?transcribe(-\d{4}-\d\d-\d\d)?", re.I)
+FIXED_NAMES = re.compile(
+    r"whisper-1|gpt-(4o-(mini-)?)?transcribe(-diarize)?(-\d{4}-\d\d-\d\d)?", re.I
+)
 
 _LISTS = {"include", "keywords", "languages", "timestamp_granularities"}
 
@@ -54,40 +56,58 @@ def find_model(name: str) -> ModelStatus:
 @routes.post("/v1/audio/transcriptions")
 @upload_route
 def transcriptions() -> Response:
-    return _answer(_read_form())
+    return _answer(read_form())
 
 
 @routes.post("/v1/audio/translations")
 @upload_route
 def translations() -> Response:
-    return _answer(_read_form() | {"task": "translate"})
+    return _answer(read_form() | {"task": "translate"})
 
 
 def _answer(fields: dict[str, Any]) -> Response:
     stream = parse_request(Delivery, {"stream": fields.pop("stream", None)}).stream
     with ExitStack() as stack:
         audio = stack.enter_context(_take_upload())
-        asked = _parse(fields)
-        response_format = asked.reply.response_format
-        if stream and response_format not in ("json", "text"):
-            raise InvalidRequest("A stream needs response_format json or text.", param="stream")
-        parts = stack.enter_context(closing(asked.run(service(), audio, request_context())))
+        asked = parse_form(fields)
         if stream:
-            # Until the first part is there, an error can still have its own status.
-            events = stream_with_context(_events(asked, chain([next(parts)], parts)))
-            headers = {"Cache-Control": "no-cache", "X-Accel-Buffering": "no"}
-            response = Response(events, mimetype="text/event-stream", headers=headers)
-            response.call_on_close(stack.pop_all().close)
-            return response
-        transcript = Transcript.join(parts)
+            return _stream(asked, audio, stack)
+        parts = stack.enter_context(closing(asked.run(service(), audio, request_context())))
+        return reply_with(asked, Transcript.join(parts))
+
+
+def reply_with(asked: AudioRequest, transcript: Transcript) -> Response:
     body = asked.render(transcript)
     if isinstance(body, dict):
         return jsonify(body)
-    response = Response(body, mimetype="text/vtt" if response_format == "vtt" else "text/plain")
+    is_vtt = asked.reply.response_format == "vtt"
+    response = Response(body, mimetype="text/vtt" if is_vtt else "text/plain")
     return with_warnings(response, [*asked.warnings, *transcript.warnings])
 
 
-def _read_form() -> dict[str, Any]:
+def _stream(asked: AudioRequest, audio: IO[bytes], stack: ExitStack) -> Response:
+    """The response takes over what `stack` holds."""
+    if asked.reply.timestamps == "word":
+        raise InvalidRequest(
+            "A stream has no subtitles or word times. Ask for json or text, or for the segments of"
+            " verbose_json or diarized_json.",
+            param="stream",
+        )
+    asked = replace(asked, speech=asked.speech.updated(announce=True))
+    closed, admitted = threading.Event(), request_context()
+    context = replace(admitted, caller_left=lambda: closed.is_set() or admitted.caller_left())
+    parts = stack.enter_context(closing(asked.run(service(), audio, context)))
+    next(parts)  # Until the audio has opened, an error can still have its own status.
+    worker = stack.enter_context(ThreadPoolExecutor(1))
+    stack.callback(closed.set)
+    body = events(asked, parts, worker, lambda error: render_error(as_own_error(error)).get_json())
+    headers = {"Cache-Control": "no-cache", "X-Accel-Buffering": "no"}
+    response = Response(stream_with_context(body), mimetype="text/event-stream", headers=headers)
+    response.call_on_close(stack.pop_all().close)
+    return response
+
+
+def read_form() -> dict[str, Any]:
     """Lists may be spelled with or without brackets."""
     lists: dict[str, list[str]] = {}
     singles = []
@@ -112,12 +132,11 @@ def _take_upload() -> IO[bytes]:
     return audio
 
 
-def _parse(fields: dict[str, Any]) -> AudioRequest:
-    speakers = [name for name in fields if name.startswith("known_speaker_")]
-    if speakers or fields["response_format"] == "diarized_json":
+def parse_form(fields: dict[str, Any]) -> AudioRequest:
+    if speakers := [name for name in fields if name.startswith("known_speaker_")]:
         raise InvalidRequest(
-            "Speaker labels are not supported. per_channel=true labels a recording's channels.",
-            param=speakers[0][:100] if speakers else "response_format",
+            "Voices cannot be recognised. diarized_json labels a recording's channels.",
+            param=speakers[0][:100],
         )
     if "model" in fields:
         fields["model"] = find_model(fields["model"]).name
@@ -127,23 +146,3 @@ def _parse(fields: dict[str, Any]) -> AudioRequest:
     if threshold := fields.pop("chunking_strategy[threshold]", None):
         fields["speech_threshold"] = threshold
     return AudioRequest.parse(fields)
-
-
-def _events(asked: AudioRequest, parts: Iterable[Transcript]) -> Iterator[bytes]:
-    sent, has_text = [], False
-    try:
-        for part in parts:
-            sent.append(part)
-            if not (delta := to_text(part)):
-                yield b": ping\n\n"  # Keeps the connection open while there is nothing to say.
-                continue
-            space = " " * (has_text and part.segments[0].text.startswith(" "))
-            yield _event(type="transcript.text.delta", delta=space + delta, **asked.logprobs(part))
-            has_text = True
-        yield _event(type="transcript.text.done", **asked.to_json(Transcript.join(sent)))
-    except Exception as error:
-        yield _event(**render_error(as_own_error(error)).get_json())
-
-
-def _event(**fields: Any) -> bytes:
-    return b"data: %s\n\n" % to_json(fields, inf_nan_mode="null")

@@ -12,7 +12,7 @@ import requests
 from hypothesis import given
 from hypothesis import strategies as st
 from openai import APIError, APIStatusError, BadRequestError, NotFoundError
-from openai.types.audio import Transcription, TranscriptionVerbose
+from openai.types.audio import Transcription, TranscriptionDiarized, TranscriptionVerbose
 
 from ct2serve.api.protocols.openai.audio_request import ReplyOptions
 from ct2serve.batching.context import RequestContext
@@ -154,6 +154,37 @@ def test_a_delta_arrives_before_the_rest_is_transcribed(transcribe, script):
     assert runs == [True, True]
 
 
+@pytest.mark.parametrize("target", ["", "de"])
+def test_a_stream_opens_and_pings_while_the_first_window_waits(server, script, monkeypatch, target):
+    monkeypatch.setattr("ct2serve.api.protocols.openai.events.PING_SECONDS", 0.02)
+    pinged, waits = threading.Event(), []
+    script(lambda clip, batch: waits.append(pinged.wait(20)))
+    fields = {"model": "scripted", "stream": "true", "target": target}
+    with server.post(ROUTE, files={"file": wav("train")}, data=fields, stream=True) as reply:
+        lines = filter(None, reply.iter_lines(chunk_size=1))
+        assert [next(lines) for _ in range(3)] == [b": ping"] * 3
+        pinged.set()
+        assert b"transcript.text.done" in list(lines)[-1]
+    assert waits == [True]
+
+
+def test_timed_segments_stream(transcribe):
+    events = transcribe(many_windows(2), "scripted", stream=True, response_format="verbose_json")
+    first, second = (event for event in events if event.type == "transcript.text.segment")
+    assert (first.id, second.id, second.text) == ("seg_0", "seg_1", f" {SENTENCE}")
+    assert first.start < first.end < 30 < second.start < second.end
+
+
+def test_diarized_json_names_a_speaker_for_each_channel(transcribe):
+    left, right = join(4, "train"), join("garden", 5)
+    stereo = encode(np.stack([left, right[: len(left)]], axis=1))
+    fields = {"model": "gpt-4o-transcribe-diarize", "response_format": "diarized_json"}
+    reply = TranscriptionDiarized.model_validate(transcribe(stereo, **fields).to_dict())
+    assert [(s.speaker, "train" in s.text) for s in reply.segments] == [("B", False), ("A", True)]
+    assert reply.warnings == []
+    assert "only one channel" in transcribe(**fields).warnings[0]
+
+
 def test_a_failure_in_a_stream_raises_in_the_caller(server, transcribe, script):
     runs = []
 
@@ -184,7 +215,6 @@ def test_an_engine_failure_is_not_uploaded_again(post, script):
         ({"file": b""}, "file"),
         ({"language": "klingon"}, "language"),
         ({"temperature": 7}, "temperature"),
-        ({"response_format": "diarized_json"}, "response_format"),
         ({"response_format": "pdf"}, "response_format"),
         ({"known_speaker_names": ["agent"]}, "known_speaker_names"),
         ({"include": ["everything"]}, "include.0"),
