@@ -47,6 +47,7 @@ _SPOOL_BYTES = 2**18
 # For the translation, its pieces and the reply, at up to four bytes a character.
 _MEMORY_PER_CHARACTER = 16
 _MEMORY_PER_TEXT = 1500
+_MEMORY_PER_TERM = 400
 # How much larger than a file its text can be. That only matters for the smallest ones.
 _MOST_COMPRESSION = 1000
 
@@ -249,7 +250,11 @@ class _Request(ExitStack):
 
     @cached_property
     def _glossary(self) -> Glossary | None:
-        return Glossary(self._options.glossary) if self._options.glossary else None
+        terms = self._options.glossary
+        if not terms:
+            return None
+        self._context.reserve(sum(_MEMORY_PER_TERM + 8 * len(term) for term in terms))
+        return Glossary(terms, self._context.check)
 
     def plans(self, count: int, read: Callable[[int], Iterable[Section]]) -> list[Plan]:
         """Refuses unknown models and languages before it reserves memory or reads anything."""

@@ -117,12 +117,13 @@ def test_nesting_is_limited_but_unclosed_paragraphs_are_not_nesting(shouting):
 
 
 def test_an_exponent_stays_on_its_number(fake):
-    german = {
-        "We counted X1X cells in the year 2019.": "Wir haben im Jahr 2019 X1X Zellen gezählt.",
-        "Weight (X1X)": "Gewicht (X1X)",
-        "Length of the road (X1X)": "Länge der Straße (X1X)",
-    }
-    result = fake(phrasebook(german)).translate_file(FILES / "exponents.html")
+    def reorder(tokens, batch):
+        if tokens[:2] == ["We", "counted"]:
+            return f"Wir haben im Jahr 2019 {tokens[2]} Zellen gezählt.".split()
+        german = {"Weight": ["Gewicht"], "Length": ["Länge", "der", "Straße"]}
+        return [*german[tokens[0]], tokens[-1]]
+
+    result = fake(reorder).translate_file(FILES / "exponents.html")
     assert result.text.decode().splitlines() == [
         "<p>Wir haben im Jahr 2019 10<sup>6</sup> Zellen gezählt.</p>",
         "<p>Gewicht (10<sup>3</sup>kg)</p>",

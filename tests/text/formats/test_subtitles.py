@@ -40,7 +40,10 @@ def test_a_rolling_captions_line_is_translated_once_and_repeats_unchanged(fake):
     )
     engine = Recorder(phrasebook({source: german}))
     result = fake(engine).translate_file(FILES / "rolling.vtt")
-    assert (engine.seen, result.warnings) == ([source], [])
+    assert (engine.seen.count(source), result.warnings) == (1, [])
+    assert all(text.count("bake") <= 1 for text in engine.seen)
+    tags = re.findall("<[^>]*>", result.text.decode())
+    assert tags == re.findall("<[^>]*>", (FILES / "rolling.vtt").read_text())
     lines = [line for line in result.text.decode().splitlines()[4:] if "-->" not in line]
     shown = [re.sub("<[^>]*>", "", line) for line in lines if line.strip()]
     first, second, third = dict.fromkeys(shown)

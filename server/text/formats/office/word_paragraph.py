@@ -123,11 +123,10 @@ class Paragraph:
         atoms = [
             Atom(text=part) if isinstance(part, str) else self._atoms[part][0] for part in word
         ]
-        return self._mark(Role.WORD, atoms)
+        # The markup is never written, but tells that 10⁶ reads as a number.
+        return self._mark(Role.WORD, atoms, "".join(atom.text for atom in atoms))
 
-    def _mark(self, role: Role, atoms: list[Atom]) -> Mark:
-        """A WORD's markup is never written, but tells whether it reads as a number."""
-        shown = "".join(atom.text for atom in atoms) if role is Role.WORD else ""
+    def _mark(self, role: Role, atoms: list[Atom], shown: str = "") -> Mark:
         self._atoms[mark := Mark(role, shown)] = atoms
         return mark
 

@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from html import escape, unescape
-from itertools import chain, groupby
+from itertools import accumulate, chain, groupby
 
 import regex
 
@@ -27,6 +27,8 @@ _LINE_SIZE = 60
 _LINE_BREAK = re.compile(r"\r\n|\r|\n")
 _TAG = re.compile(r"(</?[a-zA-Z0-9][^<>]{0,200}+>|\{\\[^{}]{0,200}+\})")
 _TAG_NAME = re.compile(r"</?([a-zA-Z]*)")
+# Automatic captions time each word with these.
+_WORD_TIMING = re.compile(r"<[\d:.]++>|</?c>")
 _ENTITY = re.compile(r"&#?\w{1,31};")
 _FINISHED = regex.compile(r"(?r)[\p{Sentence_Terminal}…][\p{Pe}\p{Pf}\"']*$")
 # A speaker's dash or name, a sound in brackets, or a line of a song.
@@ -133,6 +135,10 @@ class _Line:
         self.cue, self.source, self._escaped = cue, source, escaped
         self.size = len(source) + _LINE_SIZE
         pieces = _TAG.split(source)
+        # Word timings mean nothing to a model, so they are only spread over its words.
+        self._timed: list[str] = []
+        if len(pieces) > 1 and all(map(_WORD_TIMING.fullmatch, pieces[1::2])):
+            self._timed, pieces = pieces, ["".join(pieces[::2])]
         self.tags = pieces[1::2]
         self.texts = [self._unescaped(text) for text in pieces[::2]]
         self.words = "".join(self.texts).strip()
@@ -147,6 +153,8 @@ class _Line:
             texts = [escape(text, quote=False) for text in texts]
         pieces = (text + tag for text, tag in zip(texts, [*self.tags, ""], strict=True))
         written = "".join(pieces).strip()
+        if self._timed:
+            written = _with_timings(written, self._timed)
         self.written = written and self.source.replace(self.source.strip(), written, 1)
 
     def repeated(self) -> str:
@@ -160,6 +168,21 @@ class _Line:
 
     def _unescaped(self, text: str) -> str:
         return _ENTITY.sub(lambda entity: unescape(entity[0]), text) if self._escaped else text
+
+
+def _with_timings(translation: str, timed: list[str]) -> str:
+    """`timed` is texts and tags in turn. Each tag follows the same share of the words again."""
+    spans = [word.span() for word in re.finditer(r"\S+", translation)]
+    counts = list(accumulate(len(text.split()) for text in timed[::2]))
+    pieces, position = [], 0
+    for before, count, tag in zip(timed[::2], counts, timed[1::2], strict=False):
+        done = round(count * len(spans) / (counts[-1] or 1))
+        end = spans[done - 1][1] if done else 0
+        if before[-1:].isspace() and done < len(spans):
+            end = spans[done][0]
+        pieces += [translation[position:end], tag]
+        position = max(position, end)
+    return "".join(pieces) + translation[position:]
 
 
 class _Style:
@@ -212,8 +235,6 @@ def _marks(tags: list[str]) -> list[Mark]:
     unclosed: list[tuple[str, Mark]] = []
     for tag, mark in zip(tags, marks, strict=True):
         name = match[1].lower() if (match := _TAG_NAME.match(tag)) else ""
-        if tag == "<c>":  # It has no style. Automatic captions time each word with one.
-            continue
         if name and not tag.startswith("</") and len(unclosed) < _MAX_TAG_DEPTH:
             unclosed.append((name, mark))
         elif tag.startswith("</") and unclosed and unclosed[-1][0] == name:
