@@ -7,7 +7,7 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
@@ -29,7 +29,8 @@ UNCHECKED, NO_KERNELS = "ct2serve, checks off", "ct2serve, kernels off"
 SAMPLES = {1: {1: 40, 8: 80, 32: 400}, 4: {1: 24, 8: 40, 32: 160}}
 # Contenders take turns, so that a change in the machine's speed meets them all.
 LONE_TURN = 4
-# The peer answers one request at a time however many wait, so a spread sample gives its rate.
+# The peer answers one request at a time however many wait, so a sample gives its rate:
+# every fourth sentence in order of length.
 PEER_STRIDE = 4
 
 
@@ -133,8 +134,8 @@ class Bench:
         rate = len(sentences) / (time.perf_counter() - started)
         return rate, [tokenizer.decode(result.hypotheses[0]) for result in results]
 
-    def bleu(self, texts: list[str], stride: int = 1) -> float:
-        references = self.references[::stride][: len(texts)]
+    def bleu(self, texts: list[str], lines: Sequence[int] = ()) -> float:
+        references = [self.references[line] for line in lines or range(len(texts))]
         return round(sacrebleu.corpus_bleu(texts, [references]).score, 2)
 
     def measure(self, beam: int, caller_counts: list[int]) -> Iterator[dict[str, Any]]:
@@ -163,13 +164,15 @@ class Bench:
         self, contenders: dict[str, Contender], beam: int, sentences: list[str], callers: int
     ) -> Iterator[dict[str, Any]]:
         """Medians of alternating runs. The slow contenders run once, in the middle of them."""
-        strides = {name: PEER_STRIDE if name == PEER else 1 for name in contenders}
+        lines = {name: list(range(len(sentences))) for name in contenders}
+        by_length = sorted(lines[OURS], key=lambda line: len(sentences[line]))
+        lines[PEER] = sorted(by_length[PEER_STRIDE // 2 :: PEER_STRIDE])
         loads: dict[str, list[Load]] = {name: [] for name in contenders}
         bare: dict[int, list[tuple[float, list[str]]]] = {1: [], usable_cores(): []}
         for repeat in range(self.repeats):
             for name, contender in contenders.items():
                 if name not in (PEER, NO_KERNELS) or repeat == self.repeats // 2:
-                    loads[name].append(contender.run(sentences[:: strides[name]], callers))
+                    loads[name].append(contender.run([sentences[n] for n in lines[name]], callers))
             for replicas, runs in bare.items():
                 runs.append(self.bare(beam, sentences, replicas))
             # Only the engine's better setting goes on.
@@ -180,7 +183,7 @@ class Bench:
         for name, its in loads.items():
             median = sorted(its, key=lambda load: load.rate)[len(its) // 2]
             median.peak_bytes = its[0].peak_bytes  # After one run each, like those that run once.
-            yield (row := self.row(beam, callers, name, contenders[name], median, strides[name]))
+            yield (row := self.row(beam, callers, name, contenders[name], median, lines[name]))
         rate, texts = sorted(bare[replicas])[self.repeats // 2]
         yield dict.fromkeys(row, "") | {
             "Beam": beam,
@@ -193,7 +196,13 @@ class Bench:
         }
 
     def row(
-        self, beam: int, callers: int, name: str, contender: Contender, load: Load, stride: int = 1
+        self,
+        beam: int,
+        callers: int,
+        name: str,
+        contender: Contender,
+        load: Load,
+        lines: Sequence[int] = (),
     ) -> dict[str, Any]:
         return {
             "Beam": beam,
@@ -206,7 +215,7 @@ class Bench:
             "p95 (s)": round(load.p95_s, 3),
             "Peak MB": round(load.peak_bytes / 1e6),
             "Start-up (s)": round(contender.server.start_up_s, 1),
-            "BLEU": self.bleu(contender.texts(load), stride),
+            "BLEU": self.bleu(contender.texts(load), lines),
         }
 
 
