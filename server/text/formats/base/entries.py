@@ -1,0 +1,38 @@
+"""Where a catalogue's strings stand, so that one can be added or replaced and the rest stay.
+
+A format whose strings have keys has `read_entries(file) -> Group` beside its reader. It reads
+sources and translations alike, and raises InvalidRequest for a damaged file.
+"""
+
+from dataclasses import dataclass, field
+
+
+@dataclass(slots=True)
+class Entry:
+    """One string, or any other value that has a key."""
+
+    # The same in every language, and wherever the entry moves among its siblings.
+    key: str
+    # In `file.text()`: the key, the value and a comment on the same line or inside the entry.
+    # Without the whitespace and the separator around them.
+    start: int
+    end: int
+    # Tells any two values apart. None: it is null, or a bilingual entry with no translation yet.
+    value: str | None
+    # Only in a bilingual file: the text to translate, and what translators noted about it.
+    source: str | None = None
+    comment: str = ""
+
+
+@dataclass(slots=True)
+class Group:
+    """The whole file, or an object, a list or an element that holds entries."""
+
+    key: str
+    start: int
+    end: int
+    # Where a first child would go: just after the opening bracket, colon or tag.
+    inside: int
+    children: "list[Entry | Group]" = field(default_factory=list)
+    # What stands between two children beside whitespace, such as JSON's comma.
+    separator: str = ""
