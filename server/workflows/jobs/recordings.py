@@ -1,18 +1,22 @@
-"""A recording as a job. Each window's transcript is stored."""
+"""A recording as a job. Each window's transcript is stored, and a later run starts after it."""
 
 import io
+from collections import Counter
+from collections.abc import Generator
 from contextlib import closing
+from dataclasses import replace
 from typing import IO
 
-from pydantic import BaseModel
+from pydantic import BaseModel, ConfigDict
 
 from ct2serve.batching.context import RequestContext
 from ct2serve.hosting.lifecycle import HostedModel
 from ct2serve.speech.model.options import SpeechOptions
+from ct2serve.speech.output.formats import to_text
 from ct2serve.speech.output.transcript import Transcript
 from ct2serve.text.routing.router import Routers
 from ct2serve.workflows.jobs.run import Run
-from ct2serve.workflows.subtitling import transcribe_into
+from ct2serve.workflows.subtitling import plan_translation, transcribe_into, translate_parts
 
 # A transcript as objects, and again in a reply, for each byte of its JSON.
 MEMORY_PER_STORED_BYTE = 12
@@ -25,15 +29,19 @@ class Request(BaseModel):
     target: str | None = None
 
 
-class _Stored(BaseModel, ser_json_bytes="base64", val_json_bytes="base64"):
+class _Stored(BaseModel):
     """Fields go by name, so a transcript's new field needs only a default."""
 
-    model_config = {"ser_json_inf_nan": "constants"}
+    model_config = ConfigDict(
+        ser_json_bytes="base64", val_json_bytes="base64", ser_json_inf_nan="constants"
+    )
 
     version: int = 1
     transcript: Transcript
-    # Where the run that made this part began.
-    start: float = 0
+
+
+def _encode(transcript: Transcript) -> bytes:
+    return _Stored(transcript=transcript).model_dump_json().encode()
 
 
 def decode(content: bytes) -> Transcript:
@@ -57,19 +65,67 @@ def check(routers: Routers, file: IO[bytes], request: Request, context: RequestC
 def run(routers: Routers, run: Run) -> None:
     request = Request.model_validate_json(run.options)
     options, target = request.speech.updated(timestamps="word"), request.target
-    model, heard = _model(routers, options).name, list[Transcript]()
     with run.open_input() as file, run.context() as context:
-        seconds = run.job.seconds or _seconds(routers, file, options, context)
-        total = seconds / (1 - _TRANSLATION_SHARE) if target else seconds
-        with closing(transcribe_into(routers, file, options, target, context)) as parts:
-            for part in parts:
-                text = "".join(segment.text for segment in part.segments)
+        if target:
+            options = plan_translation(routers, options, target, context)
+        with closing(_parts(routers, run, file, options, context)) as parts:
+            whole = Transcript.join(
+                translate_parts(routers, parts, target, context) if target else parts
+            )
+        content = _encode(whole)
+    known = {"model": _model(routers, options).name, "source": whole.language}
+    run.finish(io.BytesIO(content), list(whole.warnings), seconds=whole.duration, **known)
+
+
+def _parts(
+    routers: Routers, run: Run, file: IO[bytes], options: SpeechOptions, context: RequestContext
+) -> Generator[Transcript, None, None]:
+    """Those of earlier runs, and then new ones, as if one run had made them all."""
+    from ct2serve.speech.pipeline import transcribe  # Late: it imports the audio libraries.
+
+    # Channels that are kept apart have all their text in the last part, so they start again.
+    stored = [] if options.per_channel else list(run.stored_parts())
+    context.reserve(MEMORY_PER_STORED_BYTE * sum(map(len, stored)))
+    heard = list(map(decode, stored))
+    earlier = len(heard)
+    del stored
+    yield from heard
+
+    options = options.updated(start=heard[-1].duration) if heard else options
+    seconds = run.job.seconds or _seconds(routers, file, options, context)
+    total = seconds / (1 - _TRANSLATION_SHARE) if run.job.target else seconds
+    has_text = any(part.segments for part in heard)
+    model = _model(routers, options).name
+    with closing(transcribe(routers.registry, file, options, context)) as new:
+        for part in new:
+            # Only the last part has warnings. A run that came after it would give them again.
+            if part.segments or not part.warnings:
+                text = to_text(part)
+                space = " " * (has_text and bool(text) and part.segments[0].text.startswith(" "))
                 known = {"model": model, "source": part.language, "seconds": seconds}
-                run.save(len(heard), b"", text, part.duration, total, **known)
-                heard.append(part)
-        whole = Transcript.join(heard)
-        content = _Stored(transcript=whole).model_dump_json().encode()
-    run.finish(io.BytesIO(content), list(whole.warnings), seconds=whole.duration)
+                content = _encode(replace(part, warnings=()))
+                run.save(len(heard), content, space + text, part.duration, total, **known)
+                has_text |= bool(text)
+            heard.append(part)
+            yield part
+    if earlier:
+        yield _summary(heard, earlier)
+
+
+def _summary(heard: list[Transcript], earlier: int) -> Transcript:
+    """A last part for the whole recording, since this run has not seen the `earlier` parts."""
+    spoken: Counter[str | None] = Counter()
+    for segment in (segment for part in heard for segment in part.segments):
+        spoken[segment.language] += round(100 * (segment.end - segment.start))
+    language = max(spoken, key=spoken.__getitem__, default=heard[-1].language)
+    odds = (part.language_probability for part in reversed(heard) if part.language == language)
+    return replace(
+        heard[-1],
+        segments=(),
+        language=language,
+        language_probability=next(odds, None),
+        warnings=tuple(text for part in heard[:earlier] for text in part.pending_warnings),
+    )
 
 
 def _seconds(
@@ -80,6 +136,8 @@ def _seconds(
 
     most_seconds = _model(routers, options).config.max_audio_seconds
     recording = Recording(file, options, most_seconds, context.check)
+    if stated := recording.estimate_seconds():
+        return stated
     for _ in recording.blocks():
         context.check()
     return recording.duration

@@ -81,33 +81,30 @@ class Runner:
             thread.join()
 
     def _dispatch(self) -> None:
-        problem = None
+        problem, registry = None, self._routers.registry
         while not self.is_stopped:
             self._woken.clear()
+            may_claim = not self._awaits_models or registry.wait_until_started(TEND_EVERY_S)
             try:
                 with self._lock:
                     if not self.is_stopped and (store := self._data.opened(JobStore)):
-                        self._tend(store)
+                        self._tend(store, may_claim)
                 problem = None
             except Exception as error:
                 if problem != (problem := str(_as_own(error))):
                     log.warning("Jobs are held up: %s", problem)
-            self._woken.wait(TEND_EVERY_S)
+            self._woken.wait(TEND_EVERY_S if may_claim else 0)
 
-    def _tend(self, store: JobStore) -> None:
-        settings, registry = self._settings(), self._routers.registry
+    def _tend(self, store: JobStore, may_claim: bool) -> None:
+        settings, memory = self._settings(), self._routers.registry.host.memory.requests
         wanted = store.tend([run.token for run in self._runs], settings.job_lifetime)
         for run in self._runs:
             if run.token not in wanted:
                 run.stopped.set()
-        if self._awaits_models and not registry.wait_until_started(0.1):
-            self._woken.set()
-            return
-        self._awaits_models = False
-        while len(self._runs) < settings.max_running_jobs and (
-            claim := store.claim(self._name, time.monotonic() - self._born_at)
-        ):
-            run = Run(store, claim, registry.host.memory.requests)
+        while may_claim and len(self._runs) < settings.max_running_jobs:
+            if not (claim := store.claim(self._name, time.monotonic() - self._born_at)):
+                break
+            run = Run(store, claim, memory)
             thread = threading.Thread(target=self._work, args=(run,), name="job", daemon=True)
             thread.start()
             self._runs[run] = thread

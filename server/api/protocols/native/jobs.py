@@ -1,6 +1,6 @@
 """Documents and recordings as jobs: submit, watch, fetch the result, delete."""
 
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import PurePosixPath
 from typing import Annotated, Any
 
@@ -22,14 +22,15 @@ from ct2serve.api.protocol import (
 )
 from ct2serve.api.protocols.native import files
 from ct2serve.api.protocols.openai.audio_request import AudioRequest
-from ct2serve.api.protocols.openai.routes import _parse as parse_form
-from ct2serve.api.protocols.openai.routes import _read_form as read_form
+from ct2serve.api.protocols.openai.routes import parse_form, read_form, reply_with
 from ct2serve.config.validation import AnyCase, Settings, parse_request
 from ct2serve.errors import InvalidRequest, KeyMissing
+from ct2serve.speech.model.options import CueLayout
 from ct2serve.workflows.jobs.model import Job, Kind
 
+_GRANULARITIES = "timestamp_granularities"
 # What a result's query may change without any new decoding.
-RESULT_FIELDS = ("response_format", "timestamp_granularities")
+RESULT_FIELDS = ("response_format", _GRANULARITIES, *CueLayout.model_fields)
 
 routes = Protocol("jobs", openai_error)
 
@@ -143,21 +144,25 @@ def _document(job: Job) -> Response:
 def _transcript(job: Job) -> Response:
     """In the format that the query names, or else in the one that the job was submitted with."""
     query = [(name.removesuffix("[]"), value) for name, value in _query()]
-    changes: dict[str, Any] = single_values(pair for pair in query if pair[0] != RESULT_FIELDS[1])
-    if granularities := [value for name, value in query if name == RESULT_FIELDS[1]]:
-        changes[RESULT_FIELDS[1]] = granularities
+    changes: dict[str, Any] = single_values(pair for pair in query if pair[0] != _GRANULARITIES)
+    if granularities := [value for name, value in query if name == _GRANULARITIES]:
+        changes[_GRANULARITIES] = granularities
     if name := next((name[:100] for name in changes if name not in RESULT_FIELDS), None):
         raise InvalidRequest(f"A result takes {', '.join(RESULT_FIELDS)}, not {name}.", param=name)
     submitted = {"response_format": "json", "target": job.target} | job.notes.get("reply", {})
     asked = AudioRequest.parse(submitted | changes)
     transcript = service().jobs.transcript(job.id, caller(), request_context())
-    body = asked.render(transcript)
-    if isinstance(body, dict):
-        return jsonify(body | {"warnings": job.warnings})
-    is_vtt = asked.reply.response_format == "vtt"
-    return with_warnings(
-        Response(body, mimetype="text/vtt" if is_vtt else "text/plain"), job.warnings
+    if asked.speech.per_channel and any(one.channel is None for one in transcript.segments):
+        raise InvalidRequest(
+            "diarized_json needs a job that was submitted with it, or with per_channel=true.",
+            param="response_format",
+        )
+    layout = {name: value for name, value in changes.items() if name in CueLayout.model_fields}
+    transcript = replace(
+        transcript, layout=transcript.layout.updated(**layout), warnings=tuple(job.warnings)
     )
+    ignored = [text for text in asked.warnings if text.partition(" ")[0] in changes]
+    return reply_with(replace(asked, warnings=ignored), transcript)
 
 
 def _query() -> list[tuple[str, str]]:

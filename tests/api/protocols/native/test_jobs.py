@@ -149,6 +149,7 @@ def test_a_transcript_comes_in_any_format_with_no_new_decoding(speech):
     asked = [{"response_format": name} for name in ("srt", "vtt", "text", "json")] + [
         {"response_format": "verbose_json", "timestamp_granularities[]": ["word", "segment"]}
     ]
+    asked.append({"response_format": "srt", "max_line_width": 16})
     results = [speech.get(path, params=fields) for fields in asked]
     assert speech.get(path).text == results[0].text
     assert job["text"].strip() == results[3].json()["text"]
@@ -162,7 +163,12 @@ def test_a_transcript_comes_in_any_format_with_no_new_decoding(speech):
             direct.text,
             direct.headers["Content-Type"],
         )
-    for query in ("response_format=doc", "language=de"):
+    for query in (
+        "response_format=doc",
+        "language=de",
+        "max_line_width=1",
+        "response_format=diarized_json",
+    ):
         assert speech.get(f"{path}?{query}").status_code == 400
 
 

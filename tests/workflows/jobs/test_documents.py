@@ -1,0 +1,68 @@
+"""A document's progress, and going on from its stored sentences."""
+
+import pytest
+
+from ct2serve.workflows.jobs import documents
+from tests.fakes import Turnstile, shout
+from tests.servers import eventually
+from tests.workflows.jobs.conftest import result, submit
+
+COUNT = 1500  # Several of the pipeline's slices.
+PAGE = "".join(
+    f"<p>Line {number:04} has <b>bold</b> words, a gadget and https://example.org/x in it.</p>\n"
+    for number in range(COUNT)
+)
+FIELDS = {"name": "a.html", "glossary": {"gadget": "Dings"}}
+
+
+class Recorder:
+    def __init__(self):
+        self.lines = set()
+
+    def __call__(self, tokens, batch):
+        self.lines |= {token for token in tokens if token.isdigit()}
+        return shout(tokens, batch)
+
+
+def interrupted(start, text, share):
+    """The job as a stop left it, once that share of it was done."""
+    engine = Turnstile()
+    service = start(engine)
+    job_id = submit(service, text, **FIELDS)
+
+    def step():
+        engine.let_through()
+        return service.jobs.get(job_id).progress >= share
+
+    eventually(step)
+    service.drain(0)
+    job = service.jobs.get(job_id)
+    engine.open()
+    text = service.jobs.text(job)
+    service.close()
+    return job, text
+
+
+def direct(service, tmp_path, text):
+    (path := tmp_path / "a.html").write_text(text)
+    return service.translate_file(path, target="de", glossary=FIELDS["glossary"]).text.decode()
+
+
+def test_a_restart_translates_only_what_was_left_and_gives_the_same_file(start, tmp_path):
+    job, text = interrupted(start, PAGE, 0.4)
+    done = text.count("\n")
+    assert job.progress == pytest.approx(done / COUNT, abs=0.001) and job.progress < 0.99
+    service = start(engine := Recorder())
+    whole = result(service, job.id)
+    assert engine.lines == {f"{number:04}" for number in range(done, COUNT)}
+    assert whole == direct(service, tmp_path, PAGE) and whole.count("Dings") == COUNT
+
+
+def test_stored_sentences_that_no_longer_match_are_translated_again(start, tmp_path, monkeypatch):
+    page = "".join(PAGE.splitlines(keepends=True)[:200])
+    with monkeypatch.context() as patch:
+        patch.setattr(documents, "_digest", lambda sentences: "of an earlier release")
+        job, _ = interrupted(start, page, 0.1)
+    service = start(engine := Recorder())
+    assert result(service, job.id) == direct(service, tmp_path, page)
+    assert service.jobs.text(service.jobs.get(job.id)).count("\n") == len(engine.lines) == 200
