@@ -1,0 +1,83 @@
+"""A dictionary's entries, as DeepL's clients send them: lines of TSV or CSV in one string."""
+
+import csv
+import io
+import re
+from collections.abc import Iterator
+from typing import Literal
+
+from ct2serve.api.protocols.deepl.languages import plain_code
+from ct2serve.batching.context import RequestContext
+from ct2serve.config.encodings import BOM
+from ct2serve.config.schema import MAX_TERMS, glossary_problem
+from ct2serve.errors import InvalidRequest
+from ct2serve.workflows.glossaries import Pair, Terms
+
+EntriesFormat = Literal["tsv", "csv"]
+
+# With one of these, a term could not be read back from TSV.
+_CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028\u2029]")
+
+
+def parse_entries(
+    entries: str, format: EntriesFormat, pair: Pair, context: RequestContext
+) -> tuple[Terms, list[str]]:
+    """The terms, and any warnings. A CSV row may name its two languages after its terms."""
+    terms: Terms = {}
+    skipped = 0
+    for count, (line, row) in enumerate(_rows(entries.removeprefix(BOM), format)):
+        if count % 10_000 == 0:
+            context.check()
+        cells = [cell.strip() for cell in row]
+        while cells and not cells[-1]:
+            cells.pop()
+        if format == "csv" and len(cells) == 4:
+            cells, languages = cells[:2], tuple(map(plain_code, cells[2:]))
+            if languages != pair:
+                skipped += 1
+                continue
+        if not cells:
+            continue
+        if problem := _problem(cells, format, terms):
+            raise _bad_line(line, problem)
+        terms[cells[0]] = cells[1]
+    if not terms:
+        raise InvalidRequest(f"entries has no term from {pair[0]} to {pair[1]}.", param="entries")
+    return terms, [f"{skipped} entries for other languages were left out."] if skipped else []
+
+
+def to_tsv(terms: Terms) -> str:
+    return "\n".join(f"{term}\t{translation}" for term, translation in terms.items())
+
+
+def _rows(entries: str, format: EntriesFormat) -> Iterator[tuple[int, list[str]]]:
+    # Clients write TSV without quoting, so a quotation mark there is part of its term.
+    reader = csv.reader(
+        io.StringIO(entries, newline=""),
+        delimiter="\t" if format == "tsv" else ",",
+        quoting=csv.QUOTE_NONE if format == "tsv" else csv.QUOTE_MINIMAL,
+        skipinitialspace=True,
+        strict=True,
+    )
+    try:
+        for row in reader:
+            yield reader.line_num, row
+    except csv.Error as error:
+        raise _bad_line(reader.line_num, f"It is not {format.upper()}: {error}.") from None
+
+
+def _problem(cells: list[str], format: EntriesFormat, earlier: Terms) -> str | None:
+    if len(cells) != 2:
+        separator = "tab" if format == "tsv" else "comma"
+        return f"It should have a term and its translation, with one {separator} between."
+    if _CONTROL.search("".join(cells)):
+        return "A term may hold no control character."
+    if cells[0] in earlier:
+        return f"'{cells[0]}' is there already."
+    if len(earlier) == MAX_TERMS:
+        return f"A dictionary may have {MAX_TERMS} terms."
+    return glossary_problem({cells[0]: cells[1]})
+
+
+def _bad_line(line: int, problem: str) -> InvalidRequest:
+    return InvalidRequest(f"entries, line {line}: {problem}", param="entries")

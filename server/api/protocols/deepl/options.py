@@ -1,0 +1,70 @@
+"""The fields that texts and documents share."""
+
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BaseModel, BeforeValidator, Field, field_validator, model_validator
+
+from ct2serve.api.protocols.deepl.glossaries import terms_for
+from ct2serve.errors import InvalidRequest
+from ct2serve.languages import normalize
+
+MAX_GLOSSARY_IDS = 5
+
+
+def _split_at_commas(given: object) -> object:
+    items: list[Any] = given if isinstance(given, list) else [given]
+    if not all(isinstance(item, str) for item in items):
+        return given
+    return [name.strip() for name in ",".join(items).split(",") if name.strip()]
+
+
+# A list in JSON, and one string with commas in a form.
+Names = Annotated[tuple[str, ...], BeforeValidator(_split_at_commas), Field(max_length=1000)]
+# Weblate can send "default ", and some clients send `split_sentences` as a number.
+Tidied = BeforeValidator(lambda given: str(given).strip().lower())
+
+
+class SharedFields(BaseModel):
+    target_lang: str
+    source_lang: str = "auto"
+    formality: Annotated[
+        Literal["default", "more", "less", "prefer_more", "prefer_less"], Tidied
+    ] = "default"
+    glossary_id: str | None = None
+    glossary_ids: Names = Field((), max_length=MAX_GLOSSARY_IDS)
+    # Every served language is available, with or without it.
+    enable_beta_languages: bool = False
+    # Not DeepL's: the name of a configured model.
+    model: str | None = None
+    # These are refused, since the result would not be what the caller has set up.
+    style_id: Any = None
+    custom_instructions: Any = None
+    translation_memory_id: Any = None
+
+    @field_validator("style_id", "custom_instructions", "translation_memory_id")
+    @classmethod
+    def _refuse(cls, given: object) -> None:
+        raise ValueError("is not supported by this server")
+
+    @model_validator(mode="after")
+    def _can_be_honoured(self) -> Self:
+        if self.formality in ("more", "less"):
+            raise InvalidRequest(f"No model here has a formality; send prefer_{self.formality}.")
+        if self.glossary_id and self.glossary_ids:
+            raise InvalidRequest("Send glossary_id or glossary_ids, and not both.")
+        if (self.glossary_id or self.glossary_ids) and normalize(self.source_lang) == "auto":
+            raise InvalidRequest("A glossary needs source_lang.")
+        return self
+
+    def options(self) -> dict[str, Any]:
+        """Fields of TextOptions."""
+        ids = [self.glossary_id] if self.glossary_id else self.glossary_ids
+        return {
+            "model": self.model,
+            "source": self.source_lang,
+            "target": self.target_lang,
+            "glossary": terms_for(ids, self.source_lang, self.target_lang),
+        }
+
+    def warnings(self) -> list[str]:
+        return ["formality was ignored: no model here has one."] * (self.formality != "default")
