@@ -112,7 +112,7 @@ def languages() -> Response:
 
 def _reply(shape: type[BaseModel], data: dict[str, Any], warnings: list[str]) -> Response:
     unknown = warn_of_unknown(_fields(), {*shape.model_fields, *_SYSTEM_FIELDS})
-    return with_warnings(jsonify(data=data), unknown + warnings)
+    return with_warnings(jsonify(data=data), [*unknown, *dict.fromkeys(warnings)])
 
 
 def _translation(result: Translation, asked: TranslateRequest) -> dict[str, Any]:

@@ -43,7 +43,10 @@ def parse_entries(
         terms[cells[0]] = cells[1]
     if not terms:
         raise InvalidRequest(f"entries has no term from {pair[0]} to {pair[1]}.", param="entries")
-    return terms, [f"{skipped} entries for other languages were left out."] if skipped else []
+    warnings = [f"{skipped} entries for other languages were left out."] if skipped else []
+    if format == "tsv" and all(term[0] == term[-1] == '"' for term in terms):
+        warnings.append("TSV has no quoting, so the quotation marks are part of the terms.")
+    return terms, warnings
 
 
 def to_tsv(terms: Terms) -> str:
@@ -54,7 +57,7 @@ def _rows(entries: str, format: EntriesFormat) -> Iterator[tuple[int, list[str]]
     # Clients write TSV without quoting, so a quotation mark there is part of its term.
     reader = csv.reader(
         io.StringIO(entries, newline=""),
-        delimiter="\t" if format == "tsv" else ",",
+        delimiter="\t" if format == "tsv" else _csv_delimiter(entries),
         quoting=csv.QUOTE_NONE if format == "tsv" else csv.QUOTE_MINIMAL,
         skipinitialspace=True,
         strict=True,
@@ -64,6 +67,12 @@ def _rows(entries: str, format: EntriesFormat) -> Iterator[tuple[int, list[str]]
             yield reader.line_num, row
     except csv.Error as error:
         raise _bad_line(reader.line_num, f"It is not {format.upper()}: {error}.") from None
+
+
+def _csv_delimiter(entries: str) -> str:
+    """Spreadsheets write semicolons where the decimal mark is a comma."""
+    first_row = re.sub(r'"[^"]*"', "", entries.lstrip()[:2000].partition("\n")[0])
+    return next((mark for mark in ",;\t" if mark in first_row), ",")
 
 
 def _problem(cells: list[str], format: EntriesFormat, earlier: Terms) -> str | None:

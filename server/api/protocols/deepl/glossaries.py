@@ -12,6 +12,7 @@ from ct2serve.api.protocol import HttpError, caller, request_context, service, w
 from ct2serve.api.protocols.deepl.entries import EntriesFormat, parse_entries, to_tsv
 from ct2serve.api.protocols.deepl.languages import plain_code
 from ct2serve.api.protocols.deepl.protocol import deepl_protocol, fields, reply
+from ct2serve.config.schema import MAX_TERMS
 from ct2serve.config.validation import AnyCase
 from ct2serve.errors import InvalidRequest
 from ct2serve.languages import english_name
@@ -190,7 +191,7 @@ def _reserve(glossary: StoredGlossary, pairs: list[Pair]) -> None:
 
 def _parse(given: Sequence[NewDictionary]) -> tuple[dict[Pair, Terms], list[str]]:
     context, dictionaries, warnings = request_context(), {}, []
-    context.reserve(_TERM_BYTES * sum(each.entries.count("\n") for each in given))
+    context.reserve(_TERM_BYTES * sum(min(each.entries.count("\n"), MAX_TERMS) for each in given))
     for each in given:
         if each.source_lang == each.target_lang:
             raise InvalidRequest("source_lang and target_lang must be different languages.")

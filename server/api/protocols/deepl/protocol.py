@@ -34,7 +34,7 @@ def fields() -> dict[str, Any]:
 def reply(body: object, shape: type[BaseModel], warnings: Sequence[str] = ()) -> Response:
     """`shape` has the fields that the route knows."""
     unknown = warn_of_unknown(fields(), {*shape.model_fields, _KEY_FIELD})
-    return with_warnings(jsonify(body), [*unknown, *warnings])
+    return with_warnings(jsonify(body), [*unknown, *dict.fromkeys(warnings)])
 
 
 def _find_key() -> str | None:

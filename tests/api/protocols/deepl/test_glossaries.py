@@ -163,6 +163,8 @@ def test_a_change_above_a_limit_is_refused_whole(server, deepl, monkeypatch):
         ("TSV", "\ufeffa, b \t c\t\r\n\r\n \r\nd\te\r\n"),
         ("tsv", "a, b\tc\rd\te\r"),
         ("csv", '\ufeff"a, b",c\r\n\r\nd, "e",,\r\n,\r\n'),
+        ("csv", '"a, b";c\nd;e'),
+        ("csv", '\n"a, b"\tc\nd\te'),
         ("csv", '"a, b",c,EN,de\nd,e,en-US,DE'),
     ],
 )
@@ -192,7 +194,7 @@ def test_rows_for_other_languages_are_left_out_with_a_warning(deepl, call):
         ({"entries": "\n"}, "no term"),
         ({"entries": 'a,"b\nc"', "entries_format": "csv"}, "control character"),
         ({"entries": 'a,b\nc,"d', "entries_format": "csv"}, "line 2: It is not CSV"),
-        ({"entries": "a;b", "entries_format": "csv"}, "one comma between"),
+        ({"entries": "a,b\nc;d", "entries_format": "csv"}, "one comma between"),
         ({"entries_format": "tbx"}, "entries_format"),
         ({"target_lang": "qqq"}, "no known language"),
         ({"target_lang": "en-GB"}, "different languages"),
@@ -203,6 +205,11 @@ def test_a_bad_glossary_is_a_400_that_names_its_cause(deepl, call, fields, cause
     reply = call("POST", "/v2/glossaries", json={"name": "a", **EN_DE, "entries": "a\tb"} | fields)
     assert reply.status_code == 400 and cause in reply.json()["message"]
     assert deepl.list_glossaries() == []
+
+
+def test_tsv_that_was_saved_with_quoting_is_reported(deepl, call):
+    reply = call("POST", "/v2/glossaries", json={"name": "a", **EN_DE, "entries": '"a"\t"b"'})
+    assert "no quoting" in reply.headers[WARNING]
 
 
 def test_entries_come_only_as_tsv(deepl, call):
@@ -217,4 +224,4 @@ WORDS = st.text("ab\"', \\;é語", min_size=1, max_size=8).map(str.strip).filter
 @given(st.dictionaries(WORDS, WORDS, min_size=1))
 def test_what_the_client_writes_is_read_back_whole(terms):
     assert to_tsv(terms) == convert_dict_to_tsv(terms)
-    assert parse_entries(to_tsv(terms), "tsv", ("en", "de"), RequestContext()) == (terms, [])
+    assert parse_entries(to_tsv(terms), "tsv", ("en", "de"), RequestContext())[0] == terms
