@@ -49,7 +49,7 @@ setup(
         *(f"{root}.{name}" for root, folder in FOLDERS.items() for name in find_packages(folder)),
     ],
     package_data={
-        "": ["py.typed", "*.yaml", "*.json", "static/*"],
+        "": ["py.typed", "*.yaml", "*.json", "static/*", "static/*/*"],
         "ct2serve.kernels": ["src/*"],
         "ct2serve.speech.audio": ["silero.*"],
     },

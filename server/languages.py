@@ -9,6 +9,15 @@ from babel.core import Locale, get_global
 # Scripts that put no spaces between words, as the inside of a character class of `regex`.
 SPACELESS = r"\p{Han}\p{Hiragana}\p{Katakana}ー\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}\p{Tibetan}"
 
+# For menus, before a model is loaded. A loaded model's own vocabulary decides what it takes.
+_WHISPER_CODES = """
+    af am ar as az ba be bg bn bo br bs ca cs cy da de el en es et eu fa fi fo fr gl gu ha haw he hi
+    hr ht hu hy id is it ja jv ka kk km kn ko la lb ln lo lt lv mg mi mk ml mn mr ms mt my nb ne nl
+    nn oc pa pl ps pt ro ru sa sd si sk sl sn so sq sr su sv sw ta te tg th tk tl tr tt uk ur uz vi
+    yi yo zh
+"""
+WHISPER_LANGUAGES = tuple(_WHISPER_CODES.split())
+
 # Anything longer is no code and no name. Cutting it keeps the caches small.
 _LONGEST = 64
 

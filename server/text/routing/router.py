@@ -43,6 +43,11 @@ class ServedLanguages:
     # Every source and its targets, those through the pivot included.
     pairs: dict[str, list[str]]
 
+    @property
+    def default_pair(self) -> tuple[str, str]:
+        """What a user interface offers first."""
+        return next(((source, ts[0]) for source, ts in self.pairs.items() if ts), (PIVOT, PIVOT))
+
 
 class Router:
     """Remembers its answers, since a model may have 40,000 pairs."""

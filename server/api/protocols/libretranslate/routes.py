@@ -170,8 +170,7 @@ def download_file(key: str) -> Response:
 @open_route
 def settings() -> Response:
     has_keys = needs_key(service().config.server)
-    pairs = service().languages().pairs.items()
-    source, target = next(((source, ts[0]) for source, ts in pairs if ts), ("en", "en"))
+    source, target = service().languages().default_pair
     return jsonify(
         charLimit=-1,
         frontendTimeout=500,
