@@ -45,6 +45,12 @@ def careless(tokens, batch):
     return tokens
 
 
+def plain_and_shouted(marked):
+    """Without its guillemets; and the same, with what is between them in capitals."""
+    pieces = marked.replace("»", "«").split("«")
+    return "".join(pieces), "".join(p.upper() if n % 2 else p for n, p in enumerate(pieces))
+
+
 def translate_file(service, name, data, context=None, **fields):
     result = service.translate_document(name, BytesIO(data), FileOptions(**fields), context)
     with result.text as translated:

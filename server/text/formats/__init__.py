@@ -14,6 +14,8 @@ FORMATS = {
     ".txt": "plain:read_file",
     ".html": "html:read_file",
     ".htm": "html:read_file",
+    ".md": "markdown.page:read_file",
+    ".markdown": "markdown.page:read_file",
     ".srt": "subtitles.files:read_srt",
     ".vtt": "subtitles.files:read_vtt",
     ".docx": "office.docx:read_file",

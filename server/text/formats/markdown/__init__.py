@@ -1,0 +1,1 @@
+"""Markdown: CommonMark, with GitHub's tables, task lists, footnotes and alerts."""
