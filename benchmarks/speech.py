@@ -113,8 +113,11 @@ class Bench:
         return contender
 
     @contextmanager
-    def ours(self, name: str = "ct2serve", **settings: Any) -> Iterator[Contender]:
-        with start_ct2serve(self.config(**settings)) as server:
+    def ours(
+        self, name: str = "ct2serve", kernels: bool = True, **settings: Any
+    ) -> Iterator[Contender]:
+        variables = {} if kernels else {"CT2SERVE_KERNELS": "off"}
+        with start_ct2serve(self.config(**settings), **variables) as server:
             yield self.warm(Contender(name, server, upload))
 
     @contextmanager
@@ -131,6 +134,8 @@ class Bench:
     def contenders(self, workers: int, batch_size: int = 0) -> list[Any]:
         """Not yet started. On a GPU, the short-clip method is not the default, so it is added."""
         found = [self.ours()]
+        if self.device == "cpu":
+            found.append(self.ours("ct2serve, kernels off", kernels=False))
         if self.device == "cuda" and not batch_size:
             found.append(self.ours("ct2serve, short_clips", short_clips=True))
         return found + ([self.faster_whisper(workers, batch_size)] if self.peer else [])
@@ -190,16 +195,18 @@ class Bench:
                 yield ours.row(f"{case}, mostly silent", load, [reference])
 
     def front_end(self) -> Iterator[Row]:
+        files = [one.path.read_bytes() for one in self.short]
         with ExitStack() as stack:
             path = Path(stack.enter_context(tempfile.TemporaryDirectory()), "front-end.yaml")
             path.write_text(json.dumps(self.config(device="cpu", short_clips=False)))
             command = [sys.executable, "-m", "benchmarks.speech_front_end", "serve", "-c", path]
             server = stack.enter_context(start([*command, "--host", "127.0.0.1"], "/ready", ROOT))
             fake = self.warm(Contender("ct2serve, fake engine", server, upload))
-            before = sum(server.process.cpu_times()[:2])
-            load = fake.run([one.path.read_bytes() for one in self.short] * 10, CALLERS)
-            cpu_ms = 1000 * (sum(server.process.cpu_times()[:2]) - before) / len(load.replies)
-        yield fake.row(f"short clips, {CALLERS} callers, {cpu_ms:.1f} ms of CPU each", load, [])
+            for callers in (CALLERS, 1):
+                before = sum(server.process.cpu_times()[:2])
+                load = fake.run(files * 5, callers)
+                cpu_ms = 1000 * (sum(server.process.cpu_times()[:2]) - before) / len(load.replies)
+                yield fake.row(f"short clips, {callers} at once, {cpu_ms:.1f} ms of CPU", load, [])
 
 
 PARTS = ("callers", "lone", "long", "fairness", "hours", "front_end")

@@ -44,6 +44,8 @@ class _Run:
         self._block_size = _BLOCK_SECONDS * min(first.sample_rate, 48_000)
         self._pool = av.AudioFifo()
         self._resampler = av.AudioResampler("flt", first.layout, SAMPLE_RATE)
+        # The commonest input only needs scaling, and setting up a resampler takes longer than that.
+        self._is_plain = self.shape[:2] == (SAMPLE_RATE, "s16")
 
     def add(self, frame: av.AudioFrame) -> Iterator[Samples]:
         frame.pts = None  # The pool refuses frames whose times do not add up.
@@ -57,5 +59,10 @@ class _Run:
         yield from self._convert(None)
 
     def _convert(self, frame: av.AudioFrame | None) -> Iterator[Samples]:
+        if self._is_plain:
+            if frame:
+                values = np.frombuffer(frame.planes[0], np.int16, frame.samples * self._channels)
+                yield (values * np.float32(2**-15)).reshape(-1, self._channels)
+            return
         for resampled in self._resampler.resample(frame):
             yield cast(Samples, resampled.to_ndarray()).reshape(-1, self._channels)

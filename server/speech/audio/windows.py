@@ -52,7 +52,8 @@ class Window:
         return Window(self.start + start, samples, speech, self.channel)
 
     def peak(self, start: float, end: float) -> float:
-        return float(np.abs(self.between(start, end).samples).max(initial=0))
+        samples = self.samples[round(start * SAMPLE_RATE) : round(end * SAMPLE_RATE)]
+        return float(np.abs(samples).max(initial=0))
 
     def raised(self) -> "Window":
         """At the level of a close microphone, or the window itself if it is near that."""

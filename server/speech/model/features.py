@@ -25,7 +25,10 @@ _HANN = np.hanning(_FFT_SIZE + 1)[:-1].astype(np.float32)
 
 def log_mel(samples: Samples, mel_bins: int) -> Features:
     """(mel_bins, frames). The last frame hears only the zeros that follow the samples."""
-    padded = np.pad(np.pad(samples, (0, 2 * _FFT_SIZE)), (_FFT_SIZE // 2, 0), mode="reflect")
+    half = _FFT_SIZE // 2
+    padded = np.zeros(half + len(samples) + 2 * _FFT_SIZE, np.float32)
+    padded[half : half + len(samples)] = samples
+    padded[:half] = padded[2 * half : half : -1]  # A mirror image of the start.
     frames = sliding_window_view(padded, _FFT_SIZE)[::_HOP]
     filters = _filters(mel_bins)
     mel = np.empty((len(frames), mel_bins), np.float32)

@@ -32,7 +32,7 @@ def compression_ratio(data: bytes) -> float:
 
 def is_repetitive(decoded: Decoded) -> bool:
     # One byte a character, since UTF-8 makes any text in Hindi or Thai look repetitive.
-    narrow = bytes(ord(character) % 256 for character in decoded.text)
+    narrow = decoded.text.encode("utf-32-le")[::4]
     return compression_ratio(narrow) > _MAX_COMPRESSION
 
 

@@ -206,8 +206,10 @@ class Mender:
 
     def _retried_louder(self, attempt: Attempt) -> Attempt:
         """For skipped speech that cannot be cut out: raises its level, and gives up the prompt."""
+        if not self._retries or not self._skips(attempt):
+            return attempt
         best, louder = attempt, attempt.window.raised()
-        while self._retries and self._skipped_seconds(best):
+        while self._skipped_seconds(best):
             # Raising what the model takes for noise would only make it invent words.
             is_new = louder is not attempt.window and not checks.is_not_speech(attempt.decoded)
             if not is_new and not attempt.plan.prompt:
