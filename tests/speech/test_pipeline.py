@@ -2,12 +2,18 @@
 
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
+from ctranslate2 import StorageView
 
 from ct2serve.batching.context import RequestContext
+from ct2serve.batching.job import Batch, Job
 from ct2serve.errors import CallerLeft, TooLarge
+from ct2serve.speech.model.engine import SpeechEngine
+from ct2serve.speech.model.features import log_mel
+from ct2serve.speech.model.jobs import BatchKey, Clip
 from ct2serve.speech.model.options import SpeechOptions
 from ct2serve.speech.pipeline import transcribe
 from tests.servers import eventually
@@ -184,6 +190,16 @@ def test_a_run_from_a_parts_duration_gives_the_rest():
     [segment], [again] = third.segments, rest.segments
     assert (again.start, again.end) == pytest.approx((segment.start, segment.end), abs=0.1)
     assert (rest.duration, rest.warnings, rest.language_probability) == (last.duration, (), 1)
+
+
+def test_the_engine_stops_between_its_calls_once_every_caller_has_left(whisper):
+    model = whisper.registry.find("full").open(RequestContext())
+    ct2_model = Mock(device="cpu")
+    ct2_model.encode.return_value = StorageView.from_array(np.zeros((1, 1500, 384), np.float32))
+    clip = Clip(log_mel(speech("train"), 80), (), ["en"], "transcribe")
+    jobs = [Job(clip, BatchKey(None, 0, False, True, 1, 0), 1, wanted=False) for _ in range(3)]
+    results = SpeechEngine(ct2_model, model.vocabulary, {}, short=False).run(Batch(jobs, 3))
+    assert (len(results), [call[0] for call in ct2_model.method_calls]) == (3, ["encode"])
 
 
 def test_the_duration_limit_is_the_models():

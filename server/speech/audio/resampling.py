@@ -61,7 +61,8 @@ class _Run:
     def _convert(self, frame: av.AudioFrame | None) -> Iterator[Samples]:
         if self._is_plain:
             if frame:
-                values = np.frombuffer(frame.planes[0], np.int16, frame.samples * self._channels)
+                plane = cast(bytes, frame.planes[0])
+                values = np.frombuffer(plane, np.int16, frame.samples * self._channels)
                 yield (values * np.float32(2**-15)).reshape(-1, self._channels)
             return
         for resampled in self._resampler.resample(frame):

@@ -14,13 +14,12 @@ from typing import Any
 from ct2serve.converters.folder.files import read_json
 from ct2serve.converters.folder.model_bin import read_contents
 from ct2serve.errors import ConfigError
-from ct2serve.speech.model.features import FULL_POSITIONS
-from ct2serve.speech.model.vocabulary import MAX_TOKENS, Vocabulary
+from ct2serve.speech.model.vocabulary import Vocabulary
 
 log = logging.getLogger(__name__)
 
-# Every Whisper's attention heads are this wide.
-_HEAD_WIDTH = 64
+# What the engine assumes if model.bin does not say.
+_DEFAULT_HEADS = 8
 # The engine lets the first timestamp be any of these, whatever the vocabulary's size.
 _FIRST_TIMESTAMPS = 51
 
@@ -31,7 +30,8 @@ class WhisperFolder:
     def __init__(self, path: Path) -> None:
         self.path = path
         self.vocabulary = Vocabulary(path)
-        self._shapes = read_contents(path / "model.bin").shapes
+        contents = read_contents(path / "model.bin")
+        self._shapes = contents.shapes
         self.width, self.mel_bins, _ = self._shape("encoder/conv1/weight", 3)
         self.encoder_layers, self.decoder_layers = (
             len({name.split("/")[1] for name in self._shapes if name.startswith(f"{side}/layer_")})
@@ -39,7 +39,8 @@ class WhisperFolder:
             for side in ("encoder", "decoder")
         )
         self._size = self._shape("decoder/embeddings/weight", 2)[0]
-        self._check_positions()
+        self._heads = contents.integers.get("decoder/num_heads", _DEFAULT_HEADS)
+        self._check_decoder(contents.integers)
         self._check_vocabulary()
         self._settings = read_json(path / "config.json")
         self._mended = self._mend_settings()
@@ -72,10 +73,12 @@ class WhisperFolder:
             raise self._refusal(f"model.bin lacks Whisper's {name}")
         return shape
 
-    def _check_positions(self) -> None:
-        for side, needed in (("encoder", FULL_POSITIONS), ("decoder", MAX_TOKENS)):
-            if (found := self._shape(f"{side}/position_encodings/encodings", 2)[0]) < needed:
-                raise self._refusal(f"the {side} has {found} positions, and Whisper's has {needed}")
+    def _check_decoder(self, integers: dict[str, int]) -> None:
+        if self._heads < 1 or self.width % self._heads:
+            raise self._refusal(f"a width of {self.width} cannot have {self._heads} heads")
+        layers = self.decoder_layers
+        if not -layers <= integers.get("decoder/alignment_layer", -1) < layers:
+            raise self._refusal("its alignment_layer is not one of the decoder's layers")
 
     def _check_vocabulary(self) -> None:
         tokens = self._engine_tokens()
@@ -111,7 +114,7 @@ class WhisperFolder:
         languages = self.vocabulary.language_ids
         if self.vocabulary.multilingual and not _same_ids(settings.get("lang_ids"), languages):
             mended["lang_ids"] = languages
-        layers, heads = self.decoder_layers, self.width // _HEAD_WIDTH
+        layers, heads = self.decoder_layers, self._heads
         if not _are_heads(settings.get("alignment_heads"), layers, heads):
             # A distilled model keeps its teacher's list, so even the entries in range mean nothing.
             # The upper half of the decoder is what Whisper's authors use when they have no list.

@@ -25,7 +25,8 @@ _CHARACTERS_PER_SECOND = 17
 _LEAST_SECONDS = 0.2
 _SENTENCE_END = regex.compile(r"[.?!…。？！؟।][\"'”’»」』)]*$")
 _CLAUSE_ENDS = tuple(",;:，、；：،")
-_INITIAL = regex.compile(r"(?!I)\p{Lu}\.")
+_INITIAL = regex.compile(r"\p{Lu}\.")
+_WORDS_THAT_END = ("i.", "no.", "ok.", "may.")
 
 
 @dataclass(frozen=True, slots=True)
@@ -105,7 +106,9 @@ class _Cutter:
 
     def _is_abbreviation(self, word: Word) -> bool:
         text = word.text.strip()
-        if not text.endswith(".") or not text[-2:-1].isalpha() or text == "I.":
+        # The lists of abbreviations hold ordinary words too, such as "me".
+        may_be = text[:1].isupper() or ("." in text[:-1] and text[-2:-1].isalpha())
+        if not text.endswith(".") or not may_be or text.lower() in _WORDS_THAT_END:
             return False
         # English titles turn up in every language.
         return _INITIAL.fullmatch(text) is not None or any(

@@ -93,6 +93,7 @@ def test_a_cue_ends_at_a_pause():
         ("en", "We all went to see Mr. Hale."),
         ("en", "We all went to see Dr. J. Watson."),
         ("en", "He is older than you and I."),
+        ("en", "He came and spoke to me."),
         ("de", "Wir gingen dann alle zu Prof. Meier."),
         ("de", "Wir gingen dann alle zu Mrs. Hale."),
         ("ja", 'She then told us all: "Go home."'),

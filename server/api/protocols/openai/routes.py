@@ -146,7 +146,3 @@ def parse_form(fields: dict[str, Any]) -> AudioRequest:
     if threshold := fields.pop("chunking_strategy[threshold]", None):
         fields["speech_threshold"] = threshold
     return AudioRequest.parse(fields)
-
-
-# The names that the jobs route imports.
-_read_form, _parse = read_form, parse_form
