@@ -89,6 +89,12 @@ def english_name(code: str) -> str:
     return f"{english.languages[base]} ({', '.join(details)})"
 
 
+def is_locale(name: str) -> bool:
+    """Whether a file's or a folder's name looks like `de`, `pt_BR` or `zh-Hant`."""
+    has_shape = re.fullmatch(r"[a-zA-Z]{2}(?:[-_][a-zA-Z0-9]{2,4}){0,2}", name)
+    return bool(has_shape) and english_name(name) != normalize(name)
+
+
 def language_of(code: str) -> str:
     """A canonical code without its script and region."""
     return code.partition("-")[0]

@@ -26,10 +26,12 @@ from ct2serve.speech.model.options import SpeechOptions
 from ct2serve.speech.output.transcript import Transcript
 from ct2serve.text import pipeline
 from ct2serve.text.model.passthrough import Output
+from ct2serve.text.options import parse_options
 from ct2serve.text.pipeline import FileOptions, Result, TextOptions, Translation
 from ct2serve.text.routing.detection import Guess
 from ct2serve.text.routing.router import Routers, ServedLanguages
 from ct2serve.text.translation.documents import Progress
+from ct2serve.workflows import folders
 from ct2serve.workflows.data_folder import DataFolder
 from ct2serve.workflows.jobs.interface import Jobs
 from ct2serve.workflows.loading import FolderLoader, read_config
@@ -266,7 +268,7 @@ class Service:
     ) -> Translation | list[Translation]:
         """Takes the fields of POST /v1/translate: `model`, `source`, `target` and the rest."""
         texts = [text] if isinstance(text, str) else text
-        translations = self.translate_texts(texts, parse_request(TextOptions, fields))
+        translations = self.translate_texts(texts, parse_options(TextOptions, fields))
         return translations[0] if isinstance(text, str) else translations
 
     def translate_texts(
@@ -277,7 +279,7 @@ class Service:
 
     def translate_file(self, path: str | Path, **fields: Any) -> Result[bytes]:
         """The extension chooses the format. The result's `text` is the translated file's bytes."""
-        path, options = Path(path), parse_request(FileOptions, fields)
+        path, options = Path(path), parse_options(FileOptions, fields)
         with path.open("rb") as file:
             result = self.translate_document(path.name, file, options)
         with ExitStack() as stack:
@@ -296,6 +298,25 @@ class Service:
         """`file` must be seekable. The result's `text` is a temporary file: read and close it."""
         with self._admitted(context) as context:
             return pipeline.translate_file(self._routers, name, file, options, context, progress)
+
+    def update_translations(
+        self,
+        paths: Iterable[str | Path],
+        output: str | Path,
+        targets: Sequence[str],
+        *,
+        force: bool = False,
+        reviewed: bool = False,
+        suffix: str | None = None,
+        progress: folders.Progress | None = None,
+        **fields: Any,
+    ) -> folders.Report:
+        """Brings a project's translations up to date. `{lang}` in `output` stands for a target."""
+        options, policy = parse_options(FileOptions, fields), folders.Policy(force, reviewed)
+        models = folders.Models(self._routers, self._admitted)
+        return folders.update_folders(
+            models, list(map(Path, paths)), str(output), targets, options, policy, suffix, progress
+        )
 
     def translate_as_given(
         self, name: str, inputs: Iterable[dict[str, Any]], context: RequestContext | None = None

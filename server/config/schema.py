@@ -162,6 +162,18 @@ GlossaryEntry = Annotated[
         )
     ),
 ]
+_GLOSSARY = TypeAdapter(dict[str, GlossaryEntry])
+# The terms themselves, or their file.
+GlossarySetting = Annotated[
+    Path | dict[str, str | dict[str, str]],
+    PlainValidator(
+        lambda given, info: (
+            _beside_the_file(Path(given), info)
+            if isinstance(given, str | Path)
+            else _GLOSSARY.validate_python(given)
+        )
+    ),
+]
 
 
 class BatchingConfig(Settings):
@@ -200,9 +212,14 @@ class ModelConfig(Settings):
     batching: BatchingConfig = BatchingConfig()
     checks: Checks = "retry"
     cache_size: int = Field(0, ge=0, le=10_000_000)
-    glossary: dict[str, GlossaryEntry] = Field(default_factory=dict)
+    glossary: GlossarySetting = Field(default_factory=dict)
+    memory: OneOrMany[FilePath] = ()
     short_clips: bool | None = None
     max_audio_seconds: Seconds = 12 * 3600
+
+    @property
+    def approved_files(self) -> list[Path]:
+        return [*self.memory, *([self.glossary] if isinstance(self.glossary, Path) else [])]
 
     @field_validator("device_index", mode="before")
     @classmethod
@@ -211,7 +228,9 @@ class ModelConfig(Settings):
 
     @field_validator("glossary")
     @classmethod
-    def _check_terms(cls, given: dict[str, str | dict[str, str]]) -> Any:
+    def _check_terms(cls, given: Path | dict[str, str | dict[str, str]]) -> Any:
+        if isinstance(given, Path):
+            return given
         common = {term: value for term, value in given.items() if isinstance(value, str)}
         for table in ({}, *(value for value in given.values() if isinstance(value, dict))):
             if problem := glossary_problem(common | table):

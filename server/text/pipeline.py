@@ -1,22 +1,20 @@
 """Texts, files and subtitle cues in, their translations out."""
 
+import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from tempfile import SpooledTemporaryFile
-from typing import IO, Annotated, Any, Generic, Literal, TypeVar
-
-from pydantic import AfterValidator, Field
+from typing import IO, Any, Generic, TypeVar
 
 from ct2serve.batching.context import RequestContext
-from ct2serve.config.encodings import codec_name
 from ct2serve.config.schema import glossary_problem
-from ct2serve.config.validation import AnyCase, Settings
 from ct2serve.errors import InvalidRequest
 from ct2serve.hosting.session import Session, open_session
-from ct2serve.languages import normalize
+from ct2serve.languages import language_of, normalize, script_of
 from ct2serve.text import formats
+from ct2serve.text.approved.memory import Lookup
 from ct2serve.text.formats import html, plain
 from ct2serve.text.formats.base.file import EMPTY, File
 from ct2serve.text.formats.subtitles.cues import read_cues
@@ -25,6 +23,10 @@ from ct2serve.text.markup.passages import Section
 from ct2serve.text.markup.writing import has_letters
 from ct2serve.text.model.model import TextModel
 from ct2serve.text.model.passthrough import Passthrough
+from ct2serve.text.options import MAX_ALTERNATIVES as MAX_ALTERNATIVES
+from ct2serve.text.options import ApprovedOptions
+from ct2serve.text.options import FileOptions as FileOptions
+from ct2serve.text.options import TextOptions as TextOptions
 from ct2serve.text.routing import detection
 from ct2serve.text.routing.detection import Guess
 from ct2serve.text.routing.planning import Plan, plan, sample
@@ -40,7 +42,6 @@ from ct2serve.text.translation.documents import (
 from ct2serve.text.translation.sentences import translate_sentences
 from ct2serve.text.translation.stage import Stage
 
-MAX_ALTERNATIVES = 10
 CUT_OFF = "The translation was cut off at the length limit."
 # A translated file that is larger goes to disk.
 _SPOOL_BYTES = 2**18
@@ -50,29 +51,10 @@ _MEMORY_PER_TEXT = 1500
 _MEMORY_PER_TERM = 400
 # How much larger than a file its text can be. That only matters for the smallest ones.
 _MOST_COMPRESSION = 1000
+# A code that a file may carry, where a model also takes `German` or `deu_Latn`.
+_LOCALE = re.compile(r"[a-z]{2}(?:[-_][A-Za-z0-9]{2,4}){0,2}|[a-z]{3}(?:[-_][A-Z]{2})?")
 
 Written = TypeVar("Written")
-
-
-class TextOptions(Settings):
-    """The fields of POST /v1/translate, beside `text`."""
-
-    model: str | int | None = None
-    # "auto" detects each text's language. So does None, if several could be meant.
-    source: str | None = None
-    target: str | None = None
-    format: Annotated[Literal["text", "html"], AnyCase] = "text"
-    glossary: dict[str, str] = Field(default_factory=dict)
-    alternatives: int = Field(0, ge=0, le=MAX_ALTERNATIVES)
-    # Whether a sentence runs on over a single line end, as in hard-wrapped text.
-    join_lines: bool = False
-    # Decoding options, which replace the model's own.
-    options: dict[str, Any] = Field(default_factory=dict)
-
-
-class FileOptions(TextOptions):
-    # Of a text file, such as "windows-1252". Left out, it is detected.
-    encoding: Annotated[str, AfterValidator(codec_name)] | None = None
 
 
 @dataclass(frozen=True)
@@ -92,6 +74,8 @@ class Result(Generic[Written]):
     # From 0 to 1, if the source was detected.
     confidence: float | None = None
     alternatives: list[Written] = field(default_factory=list)
+    # How many of its sentences a translation memory gave.
+    from_memory: int = 0
 
 
 @dataclass(frozen=True)
@@ -104,6 +88,7 @@ def translate(
 ) -> Iterator[Translation]:
     """One translation per text, in order."""
     as_given = options.format == "text" and not options.glossary and not options.join_lines
+    as_given &= not isinstance(options, ApprovedOptions)
 
     def read(number: int) -> Iterable[Section]:
         if options.format == "html":
@@ -135,14 +120,21 @@ def translate_file(
     context: RequestContext,
     progress: Progress | None = None,
     translate_sentences: SentenceTranslator = translate_sentences,
+    *,
+    reader: formats.Reader | None = None,
+    use_model: bool = True,
 ) -> Result[IO[bytes]]:
-    """The name's suffix chooses one of `formats.FORMATS`. The caller closes the result's files."""
-    reader = _reader_for(name, options)
+    """The name's suffix chooses one of `formats.FORMATS`. The caller closes the result's files.
+
+    `reader` stands in for the format's, once the language is known from the whole file. Without
+    `use_model` none is loaded, and the file is written for the target with the source's words.
+    """
+    whole = _reader_for(name, options)
     file = File(name, stream, _spool(), context, options.encoding, options.join_lines)
 
-    def read(_: int = 0) -> Iterable[Section]:
+    def read(sections: formats.Reader) -> Iterable[Section]:
         if file.size:
-            return reader(file)
+            return sections(file)
         file.warn(EMPTY)
         return ()
 
@@ -151,15 +143,20 @@ def translate_file(
         outputs += [on_failure.enter_context(_spool()) for _ in range(options.alternatives)]
         memory = slice_memory(_MOST_COMPRESSION * file.size)
         with _Request(routers, options, context, memory) as request:
-            (its_plan,) = request.plans(1, read)
+            (its_plan,) = request.plans(1, lambda _: read(whole))
             route = its_plan.route
-            file.source, file.target = (c and normalize(c) for c in (route.source, route.target))
-            stages = request.stages(route)
+            file.source = route.source and normalize(route.source)
+            target = _variant(options.target, route.target)
+            file.target = target and normalize(target)
+            if target and target == options.target and _LOCALE.fullmatch(target):
+                file.locale = target
+            stages = request.stages(route) if use_model else []
             # A file is written as it is read, so each alternative takes a pass. The best is last.
             for rank, file.output in reversed(list(enumerate(outputs))):
                 with file.resources:
                     translator = request.translator(stages, [rank], progress, translate_sentences)
-                    (translated,) = translator.translate([Document(read(), file.write)])
+                    document = Document(read(reader or whole), file.write)
+                    (translated,) = translator.translate([document])
                 file.write("")  # A byte order mark stays even if nothing follows it.
                 file.output.seek(0)
         on_failure.pop_all()
@@ -213,6 +210,13 @@ def _reader_for(name: str, options: TextOptions) -> formats.Reader:
     if reader not in (plain.read_file, html.read_file):
         raise InvalidRequest("format: only a text file can be read as HTML.", param="format")
     return html.read_file
+
+
+def _variant(asked: str | None, served: str | None) -> str | None:
+    """A model for `de` serves `de-CH`, and then the translation is meant for `de-CH`."""
+    one, other = normalize(asked or ""), normalize(served or "")
+    is_sibling = language_of(one) == language_of(other) and script_of(one) == script_of(other)
+    return asked if asked and is_sibling else served
 
 
 def _spool() -> IO[bytes]:
@@ -300,7 +304,17 @@ class _Request(ExitStack):
         progress: Progress | None = None,
         translate_sentences: SentenceTranslator = translate_sentences,
     ) -> DocumentTranslator:
-        glossaries = (self._glossary, stages[-1].glossary) if stages else ()
+        options = self._options
+        approved = [options.approved] if isinstance(options, ApprovedOptions) else []
+        glossaries, lookup = [], None
+        if stages:
+            # With a pivot, the last model's apply, to the source text.
+            approved.append(stages[-1].session.model.approved)
+            source, served = stages[0].languages[0], stages[-1].languages[1]
+            target = normalize(_variant(options.target, served) or options.target or "")
+            glossaries = [self._glossary, *(own.glossary(source, target) for own in approved)]
+            if memories := [memory for own in approved for memory in own.memories]:
+                lookup = Lookup(memories, source, target)
         return DocumentTranslator(
             stages,
             self._context,
@@ -308,6 +322,7 @@ class _Request(ExitStack):
             ranks,
             progress,
             translate_sentences,
+            lookup,
         )
 
 
@@ -323,4 +338,5 @@ def _result(its_plan: Plan, translated: Translated) -> Translation:
         route.pivot,
         its_plan.confidence,
         translated.alternatives,
+        translated.from_memory,
     )

@@ -47,7 +47,10 @@ class FolderLoader:
         try:
             folder = self.locate(config)
             manifest = read_manifest(folder) if folder else _guess(config)
-            version = folder and {(path, path.stat().st_mtime_ns) for path in folder.iterdir()}
+            files = (
+                [*folder.iterdir(), *filter(Path.exists, config.approved_files)] if folder else []
+            )
+            version = folder and {(path, path.stat().st_mtime_ns) for path in files}
         except (Ct2serveError, OSError):  # Loading will say what is wrong.
             folder, manifest, version = None, _guess(config), None
         languages = compatibility(config).languages(manifest)

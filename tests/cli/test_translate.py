@@ -24,7 +24,7 @@ def invoke(monkeypatch):
 
 @pytest.mark.parametrize("block", [3, 2**15])
 def test_lines_keep_their_ends_wherever_the_input_is_divided(invoke, monkeypatch, block):
-    monkeypatch.setattr(translate, "_BLOCK_BYTES", block)
+    monkeypatch.setattr(translate.single, "_BLOCK_BYTES", block)
     text = "\ufeffone café\r\n\r\n  two\rthree\nfour"
     assert invoke(input=text.encode()).stdout_bytes == text.upper().encode()
     assert invoke("--join-lines", input=b"a\nb\n\nc\n").stdout_bytes == b"A B\n\nC\n"
@@ -99,7 +99,7 @@ def test_a_language_code_or_an_unknown_suffix_is_plain_text(invoke, tmp_path, na
 
 @pytest.mark.parametrize("block", [3, 2**15])
 def test_a_files_encoding_is_detected_and_a_pipes_is_given(invoke, tmp_path, monkeypatch, block):
-    monkeypatch.setattr(translate, "_BLOCK_BYTES", block)
+    monkeypatch.setattr(translate.single, "_BLOCK_BYTES", block)
     text = "The café doesn’t open.\r\nIt is late.\r\n"
     (file := tmp_path / "a.txt").write_bytes(text.encode("utf-16"))
     assert invoke(file).stdout_bytes == text.upper().encode("utf-16")
@@ -119,3 +119,33 @@ def test_an_empty_file_succeeds_with_a_warning(invoke, tmp_path):
 
 def test_a_term_with_two_translations_is_refused(invoke):
     assert "two translations" in invoke("--term", "a=b", "--term", "a=c", input="a").stderr
+
+
+def test_a_project_gets_a_summary_and_strict_fails_on_a_flag(invoke, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "en").mkdir()
+    for name, text in {"a.txt": "One.\nTwo.\n", "logo.png": "x"}.items():
+        (tmp_path / "en" / name).write_text(text)
+
+    def run(*more):
+        models = {"fake": {"languages": {"en": ["de", "fr"]}, "checks": "off"}}
+        return invoke("en", "-t", "de,fr", "-o", "out/{lang}", *more, models=models)
+
+    first = run("--strict")
+    assert (first.exit_code, "Skipped en/logo.png" in first.stderr) == (0, True)
+    assert first.stdout.splitlines()[1] == "fr: 1 file written, 2 strings translated."
+    (tmp_path / "out/de/a.txt").write_text("Eins.\nTWO.\n")
+    (tmp_path / "en/a.txt").write_text("First.\nTwo.\n")
+    assert "1 translation flagged" in run().stdout
+    assert [run("--strict").exit_code, run("--strict", "--reviewed").exit_code] == [1, 0]
+    (tmp_path / "en/bad.srt").write_text("no timing")
+    assert (run().exit_code, run().stderr.count("Error: en/bad.srt")) == (1, 1)
+
+
+def test_a_memory_and_a_glossary_come_from_files(invoke, tmp_path):
+    (memory := tmp_path / "de.po").write_text('msgid "Close"\nmsgstr "Zu"\n')
+    (glossary := tmp_path / "terms.csv").write_text("en;de\ncart;Korb\nbag;Sack\n")
+    arguments = "--memory", memory, "--glossary", glossary, "--term", "bag=Tasche"
+    result = invoke(*arguments, input=b"Close\nmy cart, my bag\n")
+    assert result.stdout == "Zu\nMY Korb, MY Tasche\n"
+    assert result.stderr == "1 sentence from memory.\n"

@@ -1,10 +1,12 @@
 """The types of file. Each format is a function that yields the sections of a `File`."""
 
 import pkgutil
+import sys
 from collections.abc import Callable, Iterable
 from pathlib import PurePath
 
 from ct2serve.errors import InvalidRequest
+from ct2serve.text.formats.base.entries import Group
 from ct2serve.text.formats.base.file import File
 from ct2serve.text.markup.passages import Section
 
@@ -46,6 +48,13 @@ def reader_for(name: str) -> Reader:
         raise _unsupported(f"'{suffix[:20]}' files")
     reader: Reader = pkgutil.resolve_name(f"{__name__}.{FORMATS[suffix]}")
     return reader
+
+
+def entries_of(file: File) -> Group | None:
+    """None for a format whose strings have no keys."""
+    module = sys.modules[reader_for(file.name).__module__]
+    entries: Group | None = module.read_entries(file) if hasattr(module, "read_entries") else None
+    return entries
 
 
 def type_of(name: str, start: bytes = b"") -> str:

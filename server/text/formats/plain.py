@@ -1,18 +1,26 @@
 """Plain text."""
 
 import re
+from collections.abc import Iterable
 
 from ct2serve.text.formats.base.file import File
 from ct2serve.text.markup.passages import LINE_BREAKS, Passage, Section, joined
+from ct2serve.text.markup.protection import FENCED_CODE
 
+# With its end. A fenced block of code counts as one.
+LINE = re.compile(rf"(?!\Z)(?:{FENCED_CODE})?[^\r\n]*+(?:\r\n|\r|\n|\Z)")
+_PARAGRAPH = re.compile(rf"(?!\Z)(?:(?:{FENCED_CODE})?[^\n]*+(?:\n(?![ \t\r]*+\n)|\Z))*+[^\n]*+\n?")
 # A line end before a blank line, a list item, a heading, a quotation or a table row.
 _PARAGRAPH_BREAKS = re.compile(
     r"(?:\n|\r(?!\n))(?=[ \t]*+(?:[\r\n#>|]|(?:[-*•]|\d{1,3}[.)]) ))\s*+"
 )
 
 
-def read_file(file: File) -> list[Section]:
-    return read_text(file.text(), file.join_lines)
+def read_file(file: File) -> Iterable[Section]:
+    texts: Iterable[str] = [file.text()]
+    if file.small_sections:
+        texts = (own[0] for own in (_PARAGRAPH if file.join_lines else LINE).finditer(file.text()))
+    return (section for text in texts for section in read_text(text, file.join_lines))
 
 
 def read_text(text: str, join_lines: bool = False) -> list[Section]:

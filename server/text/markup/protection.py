@@ -121,6 +121,10 @@ _VOID_TAGS = {"br", "hr", "img", "wbr"}
 class Term(Mark):
     """Its content is a glossary's translation, and not the source's own text."""
 
+    def __init__(self, content: list[Part], source: str) -> None:
+        super().__init__(Role.WORD, content=content)
+        self.source = source
+
 
 @dataclass(slots=True)
 class _Piece:
@@ -176,7 +180,7 @@ def _protect(
             own = plural if source == "#" else None
             protected.append(Count(Role.WORD, content=inside, selector=selector, plural=own))
         elif piece.term:
-            protected.append(Term(Role.WORD, content=inside))
+            protected.append(Term(inside, source))
         else:
             protected.append((Count if piece.is_count else Mark)(piece.role, content=inside))
         protected += after

@@ -16,8 +16,7 @@ from ct2serve.converters.folder.manifest import MANIFEST_NAME, Manifest, Thresho
 from ct2serve.errors import ConfigError, InvalidRequest
 from ct2serve.hosting.interfaces import Engine
 from ct2serve.hosting.resources.devices import Placement
-from ct2serve.languages import closest
-from ct2serve.text.markup.glossary import Glossary
+from ct2serve.text.approved import Approved
 from ct2serve.text.model.alphabet import Alphabet
 from ct2serve.text.model.cache import Cache
 from ct2serve.text.model.engine import SCORING, Hypothesis, Segment, TextEngine, width_for
@@ -58,7 +57,7 @@ class TextModel:
         self.passthrough: Passthrough | None = None
         # These last as long as this version of the model, so that no result outlives its weights.
         self.cache: Cache[Any] = Cache(config.cache_size)
-        self._glossaries: dict[str | None, Glossary | None] = {}
+        self.approved = Approved.of_model(config)
         self._engine_arguments = engine_arguments
 
         settings_file = folder / "config.json"
@@ -73,16 +72,6 @@ class TextModel:
         self._max_source_tokens: int = (
             min(self._max_positions, asked or self._max_positions) - added
         )
-
-    def glossary(self, target: str | None) -> Glossary | None:
-        """The model's own terms: those for any target, and those for this one."""
-        if target not in self._glossaries:
-            entries = self.config.glossary
-            terms = {key: value for key, value in entries.items() if isinstance(value, str)}
-            tables = {key: value for key, value in entries.items() if isinstance(value, dict)}
-            terms |= tables.get(closest(target or "", tables) or "", {})
-            self._glossaries[target] = Glossary(terms) if terms else None
-        return self._glossaries[target]
 
     def max_tokens(self, frame: Frame) -> int:
         """The most tokens of text that fit in one job."""

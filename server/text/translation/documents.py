@@ -5,11 +5,13 @@ from dataclasses import dataclass, field
 from itertools import groupby
 
 from ct2serve.batching.context import RequestContext
+from ct2serve.text.approved.memory import Lookup
 from ct2serve.text.markup.glossary import Glossary
 from ct2serve.text.markup.passages import Part, Passage, Section
 from ct2serve.text.markup.sentences import Segmented, Sentence, segment
 from ct2serve.text.markup.writing import KEPT_WORD
 from ct2serve.text.translation.pieces import pieces
+from ct2serve.text.translation.recall import Recalled, with_memory
 from ct2serve.text.translation.sentences import TranslatedSentence, translate_sentences
 from ct2serve.text.translation.stage import Stage
 
@@ -42,6 +44,7 @@ class Translated:
     score: float = 0.0
     warnings: list[str] = field(default_factory=list)
     alternatives: list[str] = field(default_factory=list)
+    from_memory: int = 0
 
 
 def slice_memory(characters: int) -> int:
@@ -64,6 +67,7 @@ class DocumentTranslator:
     ranks: Sequence[int] = (0,)
     progress: Progress | None = None
     translate_sentences: SentenceTranslator = translate_sentences
+    lookup: Lookup | None = None
     _done: int = 0
 
     def translate(self, documents: Iterable[Document]) -> Iterator[Translated]:
@@ -93,19 +97,29 @@ class DocumentTranslator:
                 for passage in section.passages:
                     for piece in pieces(passage) if self.stages else ():
                         self.context.check()
-                        yield document, segment(piece, self.stages[0].languages[0], self.glossaries)
+                        yield document, self._segmented(piece)
                     yield document, passage
                 yield document, section
             yield document, document
 
+    def _segmented(self, piece: Passage) -> Segmented:
+        segmented = segment(piece, self.stages[0].languages[0], self.glossaries)
+        return with_memory(segmented, self.lookup) if self.lookup else segmented
+
     def _translated(self, steps: list[tuple[Document, _Step]]) -> list[TranslatedSentence]:
         sentences = [s for _, step in steps if isinstance(step, Segmented) for s in step.sentences]
-        found, results = self._done + len(sentences), []
+        found = self._done + len(sentences)
+        results: list[TranslatedSentence] = []
         # A slice is a little over its size, and its last few sentences are not worth a batch.
         for start in range(0, len(sentences), 2 * SLICE):
             self.context.check()
             batch = sentences[start : start + 2 * SLICE]
-            results += self.translate_sentences(self.stages, batch)
+            unknown = [sentence for sentence in batch if not isinstance(sentence, Recalled)]
+            answers = iter(self.translate_sentences(self.stages, unknown) if unknown else ())
+            results += (
+                TranslatedSentence(own.translation) if isinstance(own, Recalled) else next(answers)
+                for own in batch
+            )
             self._done += len(batch)
             if self.progress:
                 self.progress(self._done, found)
@@ -140,7 +154,7 @@ class _Writer:
         self._parts: list[list[Part]] = [[] for _ in ranks]
         self._changed = [False for _ in ranks]
         self._warnings: list[str] = []
-        self._sentences = self._problems = self._scored = 0
+        self._sentences = self._problems = self._scored = self._recalled = 0
         self._score = 0.0
 
     def add(self, piece: Segmented, results: list[TranslatedSentence]) -> None:
@@ -149,6 +163,10 @@ class _Writer:
             self._changed[index] |= parts is not piece.passage.parts
             self._parts[index] += _compact(parts)
         for sentence, result in zip(piece.sentences, results, strict=True):
+            if isinstance(sentence, Recalled):
+                self._sentences += sentence.sentences
+                self._recalled += sentence.sentences
+                continue
             self._sentences += 1
             if result.score is not None:
                 self._score += result.score
@@ -173,7 +191,8 @@ class _Writer:
         if self._problems > MAX_WARNINGS:
             self._warnings.append(f"{self._problems - MAX_WARNINGS} more sentences have warnings.")
         content, *alternatives = dict.fromkeys(map("".join, self._texts))
-        return Translated(content, self._score / (self._scored or 1), self._warnings, alternatives)
+        score = self._score / (self._scored or 1)
+        return Translated(content, score, self._warnings, alternatives, self._recalled)
 
 
 def _compact(parts: list[Part]) -> Iterator[Part]:

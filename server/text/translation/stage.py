@@ -11,7 +11,6 @@ from ct2serve.config.decoding import Decoding
 from ct2serve.errors import InvalidRequest
 from ct2serve.hosting.session import Session
 from ct2serve.languages import normalize
-from ct2serve.text.markup.glossary import Glossary
 from ct2serve.text.markup.writing import KEPT_WORD
 from ct2serve.text.model.families.base import Pair
 from ct2serve.text.model.model import TextModel
@@ -55,10 +54,6 @@ class Stage:
             width = max(self.decoding.beam_size, alternatives + 1)
             wider = {"beam_size": width, "num_hypotheses": alternatives + 1}
             self.decoding = self.decoding.updated(**_BEAM_SEARCH | wider)
-
-    @property
-    def glossary(self) -> Glossary | None:
-        return self._model.glossary(self.languages[1])
 
     def translate(self, texts: Sequence[str], *, checked: bool) -> list[Outcome]:
         """Glossary terms are placeholders in `texts`, so the cache is valid for any glossary."""

@@ -73,7 +73,9 @@ def run(routers: Routers, run: Run) -> None:
             result = translate_file(routers, name, file, options, context, None, _Steps(run, total))
     with result.text as output:
         route = {key: getattr(result, key) for key in ("model", "source", "target", "pivot")}
-        run.finish(output, result.warnings, characters=total, **route)
+        run.finish(
+            output, result.warnings, characters=total, from_memory=result.from_memory, **route
+        )
 
 
 class _Steps:

@@ -35,6 +35,8 @@ class Job:
     target: str | None = None
     # The language in between, if no model has the pair.
     pivot: str | None = None
+    # How many sentences a translation memory gave.
+    from_memory: int = 0
     # The length of a document's sentences or of a recording, once it is known.
     characters: int | None = None
     seconds: float | None = None

@@ -5,6 +5,7 @@ from pathlib import PurePosixPath
 from typing import IO
 
 from flask import Response, request, send_file
+from werkzeug.datastructures import FileStorage
 
 from ct2serve.api.fields import read_fields, without_empty
 from ct2serve.api.headers import header_text, with_warnings
@@ -19,11 +20,21 @@ from ct2serve.api.protocol import (
 from ct2serve.batching.context import RequestContext
 from ct2serve.config.validation import parse_request
 from ct2serve.errors import Ct2serveError, InvalidRequest, TooLarge
+from ct2serve.text.approved import Approved
+from ct2serve.text.approved.files import Saved
+from ct2serve.text.options import with_approved
 from ct2serve.text.pipeline import FileOptions, Result
 
 MAX_FILE_BYTES = 100 * 2**20
 MAX_STEM_LENGTH = 150
-ROUTE_HEADERS = {key: f"X-Ct2serve-{key.title()}" for key in ("model", "source", "target", "pivot")}
+ROUTE_HEADERS = {
+    key: f"X-Ct2serve-{key.title().replace('_', '-')}"
+    for key in ("model", "source", "target", "pivot", "from_memory")
+}
+# Uploads beside the document, which only the direct route takes.
+APPROVED_UPLOADS = ("memory", "glossary")
+MAX_APPROVED_BYTES = 16 * 2**20
+_MEMORY_PER_APPROVED_BYTE = 100
 # The extension says what the format is, and a file has only one translation.
 TEXT_ONLY_FIELDS = ("format", "alternatives")
 JSON_FIELDS = ("glossary", "options")
@@ -34,27 +45,53 @@ routes = Protocol("files", openai_error)
 @routes.post("/v1/translate/file")
 @upload_route
 def translate_file() -> Response:
-    name, result = translate_upload(read_options(read_fields()), request_context())
+    options = _with_uploads(read_options(read_fields(), APPROVED_UPLOADS), request_context())
+    name, result = translate_upload(options, request_context())
     response = attachment(name, result.text)
     for key, header in ROUTE_HEADERS.items():
         if value := getattr(result, key):
-            response.headers[header] = header_text(value[:200])
+            response.headers[header] = header_text(str(value)[:200])
     return with_warnings(response, result.warnings)
 
 
-def read_options(given: dict[str, str]) -> FileOptions:
-    if key := next((key for key in given if key in (*TEXT_ONLY_FIELDS, "file")), None):
-        hint = "should be an upload with a file name" if key == "file" else "is not for files"
-        raise InvalidRequest(f"{key} {hint}.", param=key)
+def read_options(given: dict[str, str], uploads: tuple[str, ...] = ()) -> FileOptions:
+    if key := next((key for key in given if key in TEXT_ONLY_FIELDS), None):
+        raise InvalidRequest(f"{key} is not for files.", param=key)
+    only_uploads = {"file", *uploads} - set(JSON_FIELDS)
+    if key := next((key for key in given if key in only_uploads), None):
+        raise InvalidRequest(f"{key} should be an upload with a file name.", param=key)
     fields: dict[str, object] = {}
     for key, value in without_empty(given.items()):
         try:
             fields[key] = parse_json(value.encode()) if key in JSON_FIELDS else value
         except Ct2serveError:
             raise InvalidRequest(f"{key} should be a JSON object.", param=key) from None
-    if extra := next((key for key in request.files if key != "file"), None):
-        raise InvalidRequest(f"'{extra[:100]}' is an upload, and only 'file' may be.")
+    if extra := next((key for key in request.files if key not in ("file", *uploads)), None):
+        allowed = ", ".join(map(repr, ("file", *uploads)))
+        raise InvalidRequest(f"'{extra[:100]}' is an upload, and only {allowed} may be.")
     return parse_request(FileOptions, fields)
+
+
+def _with_uploads(options: FileOptions, context: RequestContext) -> FileOptions:
+    memories, glossaries = (
+        [own for own in request.files.getlist(key) if own.filename] for key in APPROVED_UPLOADS
+    )
+    if not memories and not glossaries:
+        return options
+    size = sum(own.stream.seek(0, io.SEEK_END) for own in (*memories, *glossaries))
+    if size > MAX_APPROVED_BYTES:
+        raise TooLarge(
+            f"Uploaded memories and glossaries may have {MAX_APPROVED_BYTES >> 20} MiB; name a "
+            "larger one in the configuration."
+        )
+    context.reserve(_MEMORY_PER_APPROVED_BYTE * size)
+
+    def saved(upload: FileStorage) -> Saved:
+        upload.stream.seek(0)
+        return Saved(PurePosixPath((upload.filename or "")[-100:]), upload.stream.read())
+
+    approved = Approved.read(map(saved, memories), map(saved, glossaries), context.check)
+    return with_approved(options, approved)
 
 
 def translate_upload(

@@ -137,7 +137,7 @@ def _document(job: Job) -> Response:
     response = files.attachment(name, service().jobs.open_result(job.id, caller()))
     for key, header in files.ROUTE_HEADERS.items():
         if value := getattr(job, key):
-            response.headers[header] = header_text(value[:200])
+            response.headers[header] = header_text(str(value)[:200])
     return with_warnings(response, job.warnings)
 
 

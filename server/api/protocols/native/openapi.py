@@ -193,8 +193,10 @@ def _upload() -> Json:
         key: fields[key] for key in FileOptions.model_fields if key not in files.TEXT_ONLY_FIELDS
     }
     file = {"type": "string", "format": "binary", "description": f"One of {', '.join(FORMATS)}."}
+    memory = file | {"description": "TMX or PO. `glossary` may be a CSV, TSV or TBX upload too."}
+    properties = {"file": file, "memory": memory} | kept
     form = {
-        "schema": request | {"properties": {"file": file} | kept, "required": ["file"]},
+        "schema": request | {"properties": properties, "required": ["file"]},
         "encoding": {key: {"contentType": "application/json"} for key in files.JSON_FIELDS},
     }
     return {"required": True, "content": {"multipart/form-data": form}}
@@ -202,6 +204,7 @@ def _upload() -> Json:
 
 def _file_headers() -> Json:
     notes = {header: f"The {key}" for key, header in files.ROUTE_HEADERS.items()}
+    notes[files.ROUTE_HEADERS["from_memory"]] = "The number of sentences from a translation memory"
     notes[WARNING_HEADER] = "Any warnings, with commas between"
     return {
         header: {"description": f"{note}, percent-encoded.", "schema": {"type": "string"}}

@@ -35,6 +35,10 @@ class File:
     # Canonical codes. None while they are being detected, or if the model does not name them.
     source: str | None = None
     target: str | None = None
+    # The target as the caller spelled it, such as zh-CN, for a file that names its own locale.
+    locale: str | None = None
+    # Whether each line or cue is worth a section of its own, so that it can be updated alone.
+    small_sections: bool = False
     warnings: list[str] = field(default_factory=list)
     # Closed after the last section is written, or when the work fails.
     resources: ExitStack = field(default_factory=ExitStack)

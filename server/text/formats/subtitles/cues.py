@@ -10,6 +10,7 @@ import regex
 
 from ct2serve.batching.context import RequestContext
 from ct2serve.text.formats.base.file import checked
+from ct2serve.text.formats.base.spans import verbatim
 from ct2serve.text.markup.passages import Mark, Part, Passage, Role, Section, between_marks
 
 # After a longer silence, a cue does not go on with the sentence before it.
@@ -65,8 +66,12 @@ def sections(
     *,
     escaped: bool = False,
     join_lines: bool = False,
+    small: bool = False,
 ) -> Iterator[Section]:
-    """`write` is given each cue and its translation, in order."""
+    """`write` is given each cue and its translation, in order.
+
+    `small` sections end with every cue that ends a sentence, and leave out the first cue's timing.
+    """
     lines = checked(_lines(cues, escaped), context)
     sample: list[_Line] = []
     size = 0
@@ -80,11 +85,14 @@ def sections(
     for line in chain(sample, lines):
         is_new = bool(line.words) and not line.original
         apart = is_new and (not groups or style.are_apart(groups[-1][-1], line))
-        if size >= _SECTION_SIZE and line.cue is not waiting[-1].cue:
+        if size >= (1 if small else _SECTION_SIZE) and line.cue is not waiting[-1].cue:
             between_sentences = apart or (is_new and _ends_sentence(groups[-1][-1].words))
             if between_sentences or size >= 10 * _SECTION_SIZE:
                 yield _section(waiting, groups, write)
                 waiting, groups, size, apart = [], [], 0, is_new
+        if small and not waiting:
+            yield verbatim(line.cue.before)
+            line.cue.before = ""
         waiting.append(line)
         size += line.size
         if apart:

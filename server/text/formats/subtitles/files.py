@@ -46,6 +46,7 @@ def _read(file: File, *, is_vtt: bool) -> Iterator[Section]:
         file.context,
         escaped=is_vtt,
         join_lines=file.join_lines,
+        small=file.small_sections,
     )
     yield verbatim(text[position:])
 

@@ -1,6 +1,5 @@
-"""`ct2serve translate`."""
+"""One file or a pipe, to one output."""
 
-import logging
 import os
 import re
 import shutil
@@ -9,87 +8,39 @@ import sys
 from collections.abc import Iterator
 from contextlib import ExitStack, suppress
 from io import BufferedReader, UnsupportedOperation
-from pathlib import Path
 from tempfile import TemporaryFile
 from typing import IO, Any
 
 import click
 from tqdm import tqdm
 
-from ct2serve.cli.options import config_option
-from ct2serve.cli.output import atomic_output
+from ct2serve.cli.translate.project import counted
 from ct2serve.config.encodings import BOM, Decoded, TextDecoder, encoding_of
-from ct2serve.config.validation import parse_request
 from ct2serve.errors import InvalidRequest, TooLarge
-from ct2serve.logs import set_up_logging
 from ct2serve.service import Service
-from ct2serve.text.formats import FORMATS, type_of
+from ct2serve.text.formats import type_of
 from ct2serve.text.formats.base.file import EMPTY, MAX_TEXT_BYTES
-from ct2serve.text.markup.protection import FENCED_CODE
+from ct2serve.text.formats.plain import LINE
 from ct2serve.text.pipeline import FileOptions
 
 _BLOCK_BYTES = 2**15
 # How long an open block of code is waited for.
 _MAX_CODE_CHARACTERS = 2**20
 _FENCE = re.compile(r"(?m)^[ ]{0,8}+```(?![^\n]*`)")
-_LINE = re.compile(rf"(?!\Z)(?:{FENCED_CODE})?[^\r\n]*+(?:\r\n|\r|\n|\Z)")
 _LINE_END = re.compile(r"[\r\n]")
 _PARAGRAPH_END = re.compile(r"\n[ \t\r]*+\n")
 
 
-@click.command("translate")
-@click.argument("file", type=click.File("rb"), default="-")
-@config_option
-@click.option("-m", "--model", help="Its name. Left out, the languages choose one.")
-@click.option("-s", "--source", help="The language of the text, or auto.")
-@click.option("-t", "--target", help="The language to translate into.")
-@click.option("-o", "--output", type=click.Path(dir_okay=False, path_type=Path), help="A new file.")
-@click.option("--force", is_flag=True, help="Replace the output file if it exists.")
-@click.option(
-    "--format",
-    "kind",
-    type=click.Choice([extension[1:] for extension in FORMATS], case_sensitive=False),
-    help="Left out, the file's extension decides.",
-)
-@click.option("--encoding", help="Of the input. Left out, a file's is detected; a pipe's is UTF-8.")
-@click.option(
-    "--term", "terms", multiple=True, metavar="TERM=TRANSLATION", help="For the glossary."
-)
-@click.option("--join-lines", is_flag=True, help="Let sentences run on over hard-wrapped lines.")
-def command(
-    file: BufferedReader,
-    config: str | None,
-    output: Path | None,
-    force: bool,
-    kind: str | None,
-    terms: tuple[str, ...],
-    **fields: Any,
-) -> None:
-    """Translate FILE, or standard input, to standard output. Warnings go to standard error."""
-    set_up_logging(level=logging.WARNING)
-    options = parse_request(FileOptions, fields | {"glossary": _glossary(terms)})
-    suffix = f".{kind}" if kind else _type_of(file)
-    if force and not output:
-        click.echo("--force replaces nothing, as there is no -o.", err=True)
-    with atomic_output(output, force=force) as out, Service(config) as service:
-        if suffix == ".txt":
-            _translate_stream(service, file, out, options)
-        else:
-            _translate_file(service, f"file{suffix}", file, out, options)
+def translate(
+    service: Service, file: BufferedReader, suffix: str, out: IO[bytes], options: FileOptions
+) -> int:
+    """Gives the number of warnings."""
+    if suffix == ".txt":
+        return _translate_stream(service, file, out, options)
+    return _translate_file(service, f"file{suffix}", file, out, options)
 
 
-def _glossary(terms: tuple[str, ...]) -> dict[str, str]:
-    glossary: dict[str, str] = {}
-    for given in terms:
-        term, equals, translation = given.partition("=")
-        if not equals:
-            raise click.BadParameter("write it as TERM=TRANSLATION", param_hint="--term")
-        if glossary.setdefault(term, translation) != translation:
-            raise click.BadParameter(f"'{term}' has two translations", param_hint="--term")
-    return glossary
-
-
-def _type_of(file: BufferedReader) -> str:
+def suffix_of(file: BufferedReader) -> str:
     start = file.peek() if _size_on_disk(file) else b""
     try:
         return type_of(str(getattr(file, "name", "")), start)
@@ -107,7 +58,7 @@ def _size_on_disk(file: IO[bytes]) -> int | None:
 
 def _translate_file(
     service: Service, name: str, file: IO[bytes], out: IO[bytes], options: FileOptions
-) -> None:
+) -> int:
     with ExitStack() as stack:
         if not file.seekable():
             shutil.copyfileobj(file, copy := stack.enter_context(TemporaryFile()))
@@ -122,16 +73,24 @@ def _translate_file(
         for warning in result.warnings:
             click.echo(warning, err=True)
         shutil.copyfileobj(stack.enter_context(result.text), out)
+    _report_memory(result.from_memory)
+    return len(result.warnings)
+
+
+def _report_memory(sentences: int) -> None:
+    if sentences:
+        click.echo(f"{counted(sentences, 'sentence')} from memory.", err=True)
 
 
 def _translate_stream(
     service: Service, file: BufferedReader, out: IO[bytes], options: FileOptions
-) -> None:
+) -> int:
     """Answers whatever has arrived, so a typed line is not kept waiting and any length fits."""
     size = _size_on_disk(file)
     saved_as = Decoded("", _encoding(file, size, options.encoding))
     for warning in saved_as.warnings:
         click.echo(warning, err=True)
+    warnings, from_memory = len(saved_as.warnings), 0
     line, is_empty, hidden = 1, True, True if out.isatty() else None
     with tqdm(total=size, unit="B", unit_scale=True, disable=hidden, leave=False) as bar:
         end = _PARAGRAPH_END if options.join_lines else _LINE_END
@@ -144,7 +103,7 @@ def _translate_stream(
                 if file.seekable() and not file.isatty():
                     # A file has one language, which a short line would not show.
                     options = options.updated(source=service.source_language(block, options))
-            texts = [block] if options.join_lines else _LINE.findall(block)
+            texts = [block] if options.join_lines else LINE.findall(block)
             bare = [text.rstrip("\r\n") for text in texts]
             results = service.translate_texts(bare, options)
             for result, text, without_end in zip(results, texts, bare, strict=True):
@@ -152,11 +111,15 @@ def _translate_stream(
                 out.write(written.encode(saved_as.unicode_encoding))
                 for warning in result.warnings:
                     bar.write(f"Line {line}: {warning}", sys.stderr)
+                warnings += len(result.warnings)
+                from_memory += result.from_memory
                 line += text.count("\n")
             out.flush()
     if is_empty:
         service.translate_texts([""], options)  # Refuses an unknown model or language.
         click.echo(EMPTY, err=True)
+    _report_memory(from_memory)
+    return warnings + is_empty
 
 
 def _encoding(file: BufferedReader, size: int | None, given: str | None) -> str:

@@ -1,0 +1,113 @@
+"""`ct2serve translate`."""
+
+import logging
+from pathlib import Path
+from typing import Any
+
+import click
+
+from ct2serve.cli.options import config_option
+from ct2serve.cli.output import atomic_output
+from ct2serve.cli.translate import project, single
+from ct2serve.logs import set_up_logging
+from ct2serve.service import Service
+from ct2serve.text.formats import FORMATS
+from ct2serve.text.options import FileOptions, parse_options
+from ct2serve.workflows.folders import LANGUAGE
+
+_FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
+
+
+@click.command("translate")
+@click.argument("paths", nargs=-1, type=click.Path(exists=True, allow_dash=True))
+@config_option
+@click.option("-m", "--model", help="Its name. Left out, the languages choose one.")
+@click.option("-s", "--source", help="The language of the text, or auto.")
+@click.option(
+    "-t", "--target", "targets", multiple=True, help="The language to translate into, or de,fr."
+)
+@click.option("-o", "--output", help=f"A file or folder. {LANGUAGE} stands for each target.")
+@click.option(
+    "--force",
+    is_flag=True,
+    help="Replace the output file. In a project: translate again what no person has edited.",
+)
+@click.option(
+    "--format",
+    "kind",
+    type=click.Choice([extension[1:] for extension in FORMATS], case_sensitive=False),
+    help="Left out, the file's extension decides.",
+)
+@click.option("--encoding", help="Of the input. Left out, a file's is detected; a pipe's is UTF-8.")
+@click.option(
+    "--term", "terms", multiple=True, metavar="TERM=TRANSLATION", help="For the glossary."
+)
+@click.option("--glossary", "glossaries", multiple=True, type=_FILE, help="Terms: CSV, TSV or TBX.")
+@click.option(
+    "--memory", "memories", multiple=True, type=_FILE, help="Approved translations: TMX or PO."
+)
+@click.option("--join-lines", is_flag=True, help="Let sentences run on over hard-wrapped lines.")
+@click.option("--strict", is_flag=True, help="Exit with status 1 after any warning.")
+@click.option("--reviewed", is_flag=True, help="Accept a project's flagged translations.")
+def command(
+    paths: tuple[str, ...],
+    config: str | None,
+    targets: tuple[str, ...],
+    output: str | None,
+    force: bool,
+    kind: str | None,
+    terms: tuple[str, ...],
+    glossaries: tuple[Path, ...],
+    memories: tuple[Path, ...],
+    strict: bool,
+    reviewed: bool,
+    **fields: Any,
+) -> None:
+    """Translate a file or standard input, or bring a project's translations up to date.
+
+    A project is a folder, several files or targets, or an output with {lang}. Only what has changed
+    in it is translated, and a person's edits stay. Warnings go to standard error.
+    """
+    set_up_logging(level=logging.WARNING)
+    languages = [code.strip() for given in targets for code in given.split(",") if code.strip()]
+    is_project = len(paths) > 1 or len(languages) > 1 or LANGUAGE in (output or "")
+    is_project |= any(path != "-" and Path(path).is_dir() for path in paths)
+    fields |= {"glossary": [_glossary(terms), *glossaries], "memory": memories}
+    suffix = f".{kind}" if kind else None
+    if is_project:
+        if "-" in (paths or "-") or not output or not languages:
+            raise click.UsageError(
+                f"A project needs paths, -t and -o, as in: docs -t de,fr -o 'out/{LANGUAGE}'"
+            )
+        with Service(config) as service:
+            fields |= {"force": force, "reviewed": reviewed, "suffix": suffix}
+            warnings = project.update(service, paths, output, languages, fields)
+    elif reviewed:
+        raise click.UsageError(f"--reviewed is for a project: a folder, or -o with {LANGUAGE}.")
+    else:
+        options = parse_options(FileOptions, fields | {"target": next(iter(languages), None)})
+        if force and not output:
+            click.echo("--force replaces nothing, as there is no -o.", err=True)
+        path = Path(output) if output else None
+        if path and path.is_dir():
+            raise click.BadParameter(f"{path} is a folder; one file needs a file.", param_hint="-o")
+        file: Any = click.open_file(paths[0] if paths else "-", "rb")
+        with file:
+            suffix = suffix or single.suffix_of(file)
+            with atomic_output(path, force=force) as out, Service(config) as service:
+                warnings = single.translate(service, file, suffix, out, options)
+    if strict and warnings:
+        raise click.ClickException(
+            f"{project.counted(warnings, 'warning')}, which --strict does not allow."
+        )
+
+
+def _glossary(terms: tuple[str, ...]) -> dict[str, str]:
+    glossary: dict[str, str] = {}
+    for given in terms:
+        term, equals, translation = given.partition("=")
+        if not equals:
+            raise click.BadParameter("write it as TERM=TRANSLATION", param_hint="--term")
+        if glossary.setdefault(term, translation) != translation:
+            raise click.BadParameter(f"'{term}' has two translations", param_hint="--term")
+    return glossary

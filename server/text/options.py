@@ -1,0 +1,75 @@
+"""What a caller may ask of a translation."""
+
+from collections import ChainMap
+from collections.abc import Mapping
+from os import PathLike
+from pathlib import Path
+from typing import Annotated, Any, Literal, TypeVar, cast
+
+from pydantic import AfterValidator, Field, InstanceOf
+
+from ct2serve.config.encodings import codec_name
+from ct2serve.config.validation import AnyCase, Settings, parse_request
+from ct2serve.errors import InvalidRequest
+from ct2serve.text.approved import Approved
+
+MAX_ALTERNATIVES = 10
+
+Options = TypeVar("Options", bound="TextOptions")
+
+
+class TextOptions(Settings):
+    """The fields of POST /v1/translate, beside `text`."""
+
+    model: str | int | None = None
+    # "auto" detects each text's language. So does None, if several could be meant.
+    source: str | None = None
+    target: str | None = None
+    format: Annotated[Literal["text", "html"], AnyCase] = "text"
+    glossary: dict[str, str] = Field(default_factory=dict)
+    alternatives: int = Field(0, ge=0, le=MAX_ALTERNATIVES)
+    # Whether a sentence runs on over a single line end, as in hard-wrapped text.
+    join_lines: bool = False
+    # Decoding options, which replace the model's own.
+    options: dict[str, Any] = Field(default_factory=dict)
+
+
+class FileOptions(TextOptions):
+    # Of a text file, such as "windows-1252". Left out, it is detected.
+    encoding: Annotated[str, AfterValidator(codec_name)] | None = None
+
+
+class ApprovedOptions(FileOptions):
+    """With the caller's own memories and glossary files, which win over the model's."""
+
+    approved: InstanceOf[Approved]
+
+
+def parse_options(kind: type[Options], fields: Mapping[str, Any]) -> Options:
+    """For a caller on this machine, whose `memory` and `glossary` may each name files."""
+    given = dict(fields)
+    memories, glossaries = _paths(given.pop("memory", None)), []
+    if not isinstance(given.get("glossary", {}), Mapping):
+        listed = _listed(given["glossary"])
+        tables = [own for own in listed if isinstance(own, Mapping)]
+        glossaries = _paths([own for own in listed if not isinstance(own, Mapping)])
+        given["glossary"] = dict(ChainMap(*map(dict, tables)))
+    options = parse_request(kind, given)
+    if not memories and not glossaries:
+        return options
+    return cast(Options, with_approved(options, Approved.of_files(memories, glossaries)))
+
+
+def with_approved(options: TextOptions, approved: Approved) -> ApprovedOptions:
+    return ApprovedOptions(**options.given(), approved=approved)
+
+
+def _listed(given: Any) -> list[Any]:
+    return list(given) if isinstance(given, list | tuple) else [given] * (given is not None)
+
+
+def _paths(given: Any) -> list[Path]:
+    paths = _listed(given)
+    if not all(isinstance(path, str | PathLike) for path in paths):
+        raise InvalidRequest("A memory or a glossary should be a file's path, or a list of them.")
+    return list(map(Path, paths))

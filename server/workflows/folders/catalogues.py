@@ -1,0 +1,219 @@
+"""Updates a file whose strings have keys, entry by entry."""
+
+from bisect import bisect_left, bisect_right
+from collections.abc import Iterable
+from contextlib import suppress
+from dataclasses import dataclass, field
+from itertools import accumulate
+
+from ct2serve.errors import InvalidRequest
+from ct2serve.text.formats.base.entries import Entry, Group
+from ct2serve.workflows.folders.records import (
+    Action,
+    Policy,
+    Record,
+    Update,
+    decide,
+    digest,
+    is_untouched,
+    newline_of,
+    with_newline,
+)
+from ct2serve.workflows.folders.rendering import Renderer, Rendering, encoded
+from ct2serve.workflows.folders.splicing import Catalogue, KeyPath, Splice, walk
+
+
+@dataclass
+class _Changes:
+    translate: set[KeyPath] = field(default_factory=set)
+    # Of those, the ones that are filled where they stand, since a person may have annotated them.
+    in_place: set[KeyPath] = field(default_factory=set)
+    remove: set[KeyPath] = field(default_factory=set)
+    # Of what stays.
+    records: list[Record] = field(default_factory=list)
+    flags: list[str] = field(default_factory=list)
+
+
+class CatalogueUpdate:
+    def __init__(self, renderer: Renderer, source: bytes, outline: Catalogue) -> None:
+        self._renderer, self._source = renderer, source
+        self._is_bilingual = any(entry.source is not None for entry in outline.entries().values())
+        # A monolingual file's keys depend on the target, through its plural forms and its name.
+        self._draft = None if self._is_bilingual else renderer.draft(source)
+        self._wanted = self._outline(self._draft.content) if self._draft else outline
+        self._entries = self._wanted.entries()
+
+    def first(self) -> Update:
+        content = self._renderer.translation(self._source).content
+        return Update(content, _sorted(self._records(content, self._entries)), len(self._entries))
+
+    def next(self, existing: bytes, records: list[Record], policy: Policy) -> Update:
+        theirs = self._outline(existing)
+        changes = self._compare(theirs, records, policy)
+        content = existing
+        if changes.translate or changes.remove:
+            content = self._changed(existing, theirs, changes)
+            present = theirs.entries()
+            for record, path in zip(
+                self._records(content, changes.translate), changes.translate, strict=True
+            ):
+                has_note = path in changes.in_place and present[path].comment not in (
+                    "",
+                    self._entries[path].comment,
+                )
+                changes.records.append(Record(record.key, record.source, record.written, has_note))
+        counts = len(changes.translate), len(changes.remove)
+        return Update(content, _sorted(changes.records), *counts, changes.flags)
+
+    def _compare(self, theirs: Catalogue, records: list[Record], policy: Policy) -> _Changes:
+        changes, present = _Changes(), theirs.entries()
+        # A merge of two states may leave a key with a record from each.
+        known: dict[str, list[Record]] = {}
+        for record in records:
+            known.setdefault(record.key, []).append(record)
+        for path, entry in present.items():
+            own, current = known.get(_key(path), []), _written(theirs, entry)
+            if path not in self._entries:
+                if any(is_untouched(record, current) for record in own):
+                    changes.remove.add(path)
+                elif own and entry.value and not policy.reviewed:
+                    changes.flags.append(f"{_name(path)} is gone from the source; yours is kept.")
+                continue
+            wanted = self._entries[path]
+            source = _source_digest(wanted)
+            found = max(own, key=lambda r: (r.written == current, r.source == source), default=None)
+            is_blank = entry.value is None or (not entry.value and not found and bool(wanted.value))
+            if is_blank and not (found and is_untouched(found, current)):
+                changes.translate.add(path)
+                if self._is_bilingual and (_same(entry.source, wanted.source) or entry.comment):
+                    changes.in_place.add(path)
+                continue
+            # A bilingual file says itself what was translated.
+            was = source if _same(entry.source, wanted.source) else digest("")
+            record = found or Record(_key(path), was, current, by_person=True)
+            action, record = decide(record, source, current, policy)
+            if action is Action.TRANSLATE:
+                changes.translate.add(path)
+                continue
+            changes.records.append(record)
+            if action is Action.FLAG:
+                changes.flags.append(f"The source of {_name(path)} has changed; yours is kept.")
+        self._add_missing(theirs, changes)
+        return changes
+
+    def _add_missing(self, theirs: Catalogue, changes: _Changes) -> None:
+        nodes, clashes = dict(walk(theirs.root, ())), {}
+        for path in self._entries:
+            if isinstance(nodes.get(path), Entry):
+                continue
+            # A string may have become a group, or a group a string.
+            above = next(path[:n] for n in range(len(path), -1, -1) if path[:n] in nodes)
+            is_in_way = above == path or isinstance(nodes[above], Entry)
+            displaced = {
+                own: node
+                for own, node in (walk(nodes[above], above) if is_in_way else ())
+                if isinstance(node, Entry)
+            }
+            if any(node.value and own not in changes.remove for own, node in displaced.items()):
+                clashes[above] = f"{_name(above)} has another shape in the source; yours is kept."
+            else:
+                changes.translate.add(path)
+                changes.remove.update(displaced)
+        changes.flags += clashes.values()
+
+    def _changed(self, existing: bytes, theirs: Catalogue, changes: _Changes) -> bytes:
+        renderer, donor = self._renderer, self._wanted
+        if self._draft and (wanted := self._pieces(self._draft, changes.translate)):
+            donor = self._outline(renderer.translation(self._source, wanted).content)
+        put = changes.translate - changes.in_place
+        kept = {
+            path: _written(theirs, entry)
+            for path, entry in theirs.entries().items()
+            if path not in changes.translate and path not in changes.remove and entry.value
+        }
+        content = self._spliced(existing, Splice(theirs, donor, put, changes.remove), put, kept)
+        if self._is_bilingual and changes.translate:
+            # The format fills the empty entries, with the plural forms of this file's own header.
+            filled = renderer.translation(content, is_source=False)
+            like = renderer.decoded(filled.content)
+            content = encoded(with_newline(like.text, newline_of(theirs.text)), like)
+            self._verify(content, kept, {})
+        return content
+
+    def _spliced(
+        self, existing: bytes, splice: Splice, put: set[KeyPath], kept: dict[KeyPath, tuple[str]]
+    ) -> bytes:
+        offered = splice.donor.entries()
+        values = {path: offered[path].value for path in put}
+        like = self._renderer.decoded(existing)
+        with suppress(InvalidRequest):
+            return self._verify(encoded(splice.text(), like), kept, values)
+        splice.reindent = False
+        with suppress(InvalidRequest):
+            return self._verify(encoded(splice.text(), like), kept, values)
+        splice.removed = ()  # In a list, a removal would renumber a person's items.
+        return self._verify(encoded(splice.text(), like), kept, values)
+
+    def _verify(
+        self, content: bytes, kept: dict[KeyPath, tuple[str]], values: dict[KeyPath, str | None]
+    ) -> bytes:
+        """Reads the result again, so that no mistake in a merge can cost a person's work."""
+        with suppress(InvalidRequest, KeyError):
+            result = self._outline(content)
+            entries = result.entries()
+            if all(_written(result, entries[path]) == own for path, own in kept.items()) and all(
+                _same(entries[path].value, value) for path, value in values.items()
+            ):
+                return content
+        raise InvalidRequest("The new strings do not fit into its layout, so it is left as it was.")
+
+    def _pieces(self, draft: Rendering, paths: Iterable[KeyPath]) -> set[int]:
+        """The numbers of those that have these entries' words."""
+        ends = list(accumulate(len(piece.text) for piece in draft.pieces))
+        return {
+            number
+            for entry in map(self._entries.__getitem__, paths)
+            for number in range(bisect_right(ends, entry.start), bisect_left(ends, entry.end) + 1)
+            if draft.pieces[number].has_words
+        }
+
+    def _records(self, content: bytes, paths: Iterable[KeyPath]) -> list[Record]:
+        result = self._outline(content)
+        entries = result.entries()
+        return [
+            Record(_key(path), _source_digest(self._entries[path]), _written(result, entries[path]))
+            for path in paths
+        ]
+
+    def _outline(self, content: bytes) -> Catalogue:
+        text, root = self._renderer.outline(content)
+        if not isinstance(root, Group):
+            raise InvalidRequest("It is not the same kind of file as its source.")
+        return Catalogue(text, root)
+
+
+def _key(path: KeyPath) -> str:
+    return digest("\0".join(path))
+
+
+def _source_digest(entry: Entry) -> str:
+    return digest(f"{entry.source}\0{entry.value}")
+
+
+def _written(catalogue: Catalogue, entry: Entry) -> tuple[str]:
+    """A comment or an approval is an edit too, but new indentation is not."""
+    squeezed = "".join(catalogue.text[entry.start : entry.end].split())
+    return (digest(f"{entry.value}\0{squeezed}"),)
+
+
+def _same(one: str | None, other: str | None) -> bool:
+    return (one and with_newline(one, "\n")) == (other and with_newline(other, "\n"))
+
+
+def _sorted(records: list[Record]) -> list[Record]:
+    """By digest, which scatters neighbouring changes, so that two branches seldom conflict."""
+    return sorted(records, key=lambda record: record.key)
+
+
+def _name(path: KeyPath) -> str:
+    return repr(".".join(path).replace("\x04", "|")[:100])

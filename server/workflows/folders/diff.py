@@ -1,0 +1,64 @@
+"""Matches the items of two long sequences. difflib takes quadratic time over repeated lines."""
+
+from bisect import bisect_left
+from collections.abc import Iterator, Sequence
+
+# Bounds the time for input that yields only a few matches in each round.
+_MAX_DEPTH = 24
+
+
+def matches(old: Sequence[str], new: Sequence[str]) -> dict[int, int]:
+    """The index in `new` of each item of `old` that is still there, in order: a patience diff."""
+    found: dict[int, int] = {}
+    waiting = [(range(len(old)), range(len(new)), 0)]
+    while waiting:
+        left, right, depth = waiting.pop()
+        while left and right and old[left[0]] == new[right[0]]:
+            found[left[0]] = right[0]
+            left, right = left[1:], right[1:]
+        while left and right and old[left[-1]] == new[right[-1]]:
+            found[left[-1]] = right[-1]
+            left, right = left[:-1], right[:-1]
+        if not left or not right or depth == _MAX_DEPTH:
+            continue
+        if anchors := _increasing(_anchors(_places(old, left), _places(new, right))):
+            found |= anchors
+            waiting += ((a, b, depth + 1) for a, b in gaps(anchors, left, right))
+    return dict(sorted(found.items()))
+
+
+def gaps(matched: dict[int, int], old: range, new: range) -> Iterator[tuple[range, range]]:
+    """What lies before, between and after the matches, wherever either side has anything."""
+    left, right = old.start, new.start
+    for a, b in (*matched.items(), (old.stop, new.stop)):
+        if left < a or right < b:
+            yield range(left, a), range(right, b)
+        left, right = a + 1, b + 1
+
+
+def _places(items: Sequence[str], indices: range) -> dict[str, list[int]]:
+    places: dict[str, list[int]] = {}
+    for index in indices:
+        places.setdefault(items[index], []).append(index)
+    return places
+
+
+def _anchors(old: dict[str, list[int]], new: dict[str, list[int]]) -> list[tuple[int, int]]:
+    """Items that each side has once, or else repeated ones, such as blank lines, in their order."""
+    shared = [(own, new[item]) for item, own in old.items() if item in new]
+    unique = [(own, other) for own, other in shared if len(own) == len(other) == 1]
+    return sorted(p for own, other in unique or shared for p in zip(own, other, strict=False))
+
+
+def _increasing(pairs: list[tuple[int, int]]) -> dict[int, int]:
+    """The longest run of pairs whose second numbers rise too."""
+    ends: list[int] = []
+    lengths = []
+    for _, second in pairs:
+        lengths.append(length := bisect_left(ends, second))
+        ends[length : length + 1] = [second]
+    run: list[tuple[int, int]] = []
+    for pair, length in zip(reversed(pairs), reversed(lengths), strict=True):
+        if length == len(ends) - len(run) - 1:
+            run.append(pair)
+    return dict(reversed(run))

@@ -1,0 +1,141 @@
+"""Writes a file in the target language with only some of its sections translated."""
+
+import math
+from collections.abc import Callable, Container, Iterator
+from contextlib import AbstractContextManager
+from dataclasses import dataclass, field
+from functools import partial
+from io import BytesIO
+from typing import IO
+
+from ct2serve.batching.context import RequestContext
+from ct2serve.config.encodings import Decoded
+from ct2serve.errors import InvalidRequest
+from ct2serve.text import formats
+from ct2serve.text.formats.base.entries import Group
+from ct2serve.text.formats.base.file import File
+from ct2serve.text.markup.passages import Part, Section
+from ct2serve.text.markup.writing import has_letters
+from ct2serve.text.pipeline import FileOptions, Result, translate_file
+from ct2serve.text.routing.router import Routers
+
+
+@dataclass(frozen=True)
+class Models:
+    routers: Routers
+    # Holds a permit for the request while it is entered.
+    admitted: Callable[[RequestContext], AbstractContextManager[RequestContext]]
+
+
+@dataclass(frozen=True, slots=True)
+class Piece:
+    """What one section wrote."""
+
+    text: str
+    # Whether it has anything to translate.
+    has_words: bool
+
+
+@dataclass
+class Rendering:
+    content: bytes = b""
+    pieces: list[Piece] = field(default_factory=list)
+    encoding: str = "utf-8"
+
+    @property
+    def text(self) -> str:
+        return "".join(piece.text for piece in self.pieces)
+
+
+@dataclass
+class Renderer:
+    """For one type of file and one target. It gathers the warnings of what it translates."""
+
+    models: Models
+    suffix: str
+    options: FileOptions
+    context: RequestContext
+    warnings: list[str] = field(default_factory=list)
+    sentences: int = 0
+    from_memory: int = 0
+
+    def draft(self, content: bytes) -> Rendering:
+        """With the target's header and plural forms, but the source's words. It needs no model."""
+        return self._render(content, (), is_source=True)[0]
+
+    def translation(
+        self, content: bytes, wanted: Container[int] | None = None, *, is_source: bool = True
+    ) -> Rendering:
+        """`wanted` has the numbers of the draft's pieces to translate. None: all."""
+        rendering, result = self._render(content, wanted, is_source)
+        self.warnings += result.warnings
+        self.from_memory += result.from_memory
+        return rendering
+
+    def read(self, content: bytes) -> Rendering:
+        """A translation, as it is. Raises InvalidRequest if it is damaged."""
+        rendering, file = Rendering(content), self._file(content)
+        for section in self._sections(rendering, (), file):
+            section.write([])
+        return rendering
+
+    def decoded(self, content: bytes) -> Decoded:
+        return self._file(content).decoded()
+
+    def outline(self, content: bytes, encoding: str | None = None) -> tuple[str, Group | None]:
+        """Its text, and its entries if it has any with keys."""
+        file = self._file(content, encoding)
+        return file.text(), formats.entries_of(file)
+
+    def _file(self, content: bytes, encoding: str | None = None) -> File:
+        name, join_lines = f"file{self.suffix}", self.options.join_lines
+        return File(name, BytesIO(content), BytesIO(), self.context, encoding, join_lines)
+
+    def _render(
+        self, content: bytes, wanted: Container[int] | None, is_source: bool
+    ) -> tuple[Rendering, Result[IO[bytes]]]:
+        rendering = Rendering()
+        options = self.options if is_source else self.options.model_copy(update={"encoding": None})
+        # Each pass is a request of its own, so that its memory is given back when it ends.
+        context = RequestContext(admission_timeout_s=math.inf, caller_left=self.context.caller_left)
+        with self.models.admitted(context):
+            result = translate_file(
+                self.models.routers,
+                f"file{self.suffix}",
+                BytesIO(content),
+                options,
+                context,
+                lambda done, _: setattr(self, "sentences", done),
+                reader=partial(self._sections, rendering, wanted),
+                use_model=wanted is None or bool(wanted),
+            )
+        with result.text as written:
+            rendering.content = written.read()
+        return rendering, result
+
+    def _sections(
+        self, rendering: Rendering, wanted: Container[int] | None, file: File
+    ) -> Iterator[Section]:
+        def write(section: Section, translations: list[list[Part]]) -> str:
+            text = section.write(translations or [passage.parts for passage in section.passages])
+            rendering.encoding = encoding = file.output_encoding
+            as_saved = text.encode(encoding, "xmlcharrefreplace").decode(encoding)
+            parts = (part for passage in section.passages for part in passage.parts)
+            has_words = any(isinstance(part, str) and has_letters(part) for part in parts)
+            rendering.pieces.append(Piece(as_saved, has_words))
+            return text
+
+        file.small_sections = True
+        for number, section in enumerate(formats.reader_for(file.name)(file)):
+            passages = section.passages if wanted is None or number in wanted else ()
+            yield Section(passages, partial(write, section), section.size)
+
+
+def encoded(text: str, like: Decoded) -> bytes:
+    """In the encoding that a person's file has."""
+    try:
+        return (like.bom + text).encode(like.encoding)
+    except UnicodeEncodeError:
+        raise InvalidRequest(
+            f"Its encoding, {like.encoding}, cannot hold the new text; save it as UTF-8."
+        ) from None
