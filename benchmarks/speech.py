@@ -19,11 +19,14 @@ from typing import Any
 import av
 import numpy as np
 
+from benchmarks.gil import read_samples
 from benchmarks.harness import Call, Load, Server, machine, markdown_table, start, start_ct2serve
 from benchmarks.speech_data import (
     SHORT_SECONDS,
     Utterance,
+    by_telephone,
     read_utterances,
+    spread,
     to_wav,
     word_error_rate,
 )
@@ -48,6 +51,9 @@ class Contender:
     def run(self, files: list[bytes], callers: int) -> Load:
         return self.server.drive([self.call(file) for file in files], callers)
 
+    def cpu_seconds(self) -> float:
+        return sum(self.server.process.cpu_times()[:2])
+
     def row(self, case: str, load: Load, references: list[str]) -> Row:
         texts = [json.loads(reply)["text"] for reply in load.replies]
         return {
@@ -58,6 +64,14 @@ class Contender:
             "Peak MB": round(load.peak_bytes / 1e6),
             "WER": round(word_error_rate(references, texts), 1) if references else "",
         }
+
+
+def with_ratios(rows: list[Row], loads: list[Load]) -> list[Row]:
+    """The last row is the peer's, if there is one."""
+    return [
+        row | {"Speed against the last row": f"{load.rate / loads[-1].rate:.2f}x"}
+        for row, load in zip(rows, loads, strict=True)
+    ]
 
 
 def upload(file: bytes) -> Call:
@@ -140,21 +154,31 @@ class Bench:
             found.append(self.ours("ct2serve, short_clips", short_clips=True))
         return found + ([self.faster_whisper(workers, batch_size)] if self.peer else [])
 
-    def callers(self) -> Iterator[Row]:
+    def callers(self) -> list[Row]:
+        return self._many_callers("short clips", [one.path.read_bytes() for one in self.short])
+
+    def telephone(self) -> list[Row]:
+        files = [to_wav(by_telephone(one.samples)) for one in self.short]
+        return self._many_callers("telephone clips", files)
+
+    def _many_callers(self, case: str, files: list[bytes]) -> list[Row]:
         """The peer does half of the clips in a turn, and ct2serve all of them around each turn."""
+        every = range(len(files))
         with ExitStack() as stack:
             workers = usable_cores() if self.device == "cpu" else 2
             contenders = [stack.enter_context(starting) for starting in self.contenders(workers)]
             loads = [Load() for _ in contenders]
             references: list[list[str]] = [[] for _ in contenders]
-            for half in (self.short[::2], self.short[1::2], []):
+            for half in (every[::2], every[1::2], []):
                 for index, contender in enumerate(contenders):
-                    if clips := self.short if contender.call is upload else half:
-                        files = [one.path.read_bytes() for one in clips]
-                        loads[index] += contender.run(files, CALLERS)
-                        references[index] += [one.text for one in clips]
-        for contender, load, texts in zip(contenders, loads, references, strict=True):
-            yield contender.row(f"short clips, {CALLERS} callers", load, texts)
+                    if clips := every if contender.call is upload else half:
+                        loads[index] += contender.run([files[clip] for clip in clips], CALLERS)
+                        references[index] += [self.short[clip].text for clip in clips]
+        rows = [
+            contender.row(f"{case}, {CALLERS} callers", load, texts)
+            for contender, load, texts in zip(contenders, loads, references, strict=True)
+        ]
+        return with_ratios(rows, loads)
 
     def lone(self) -> Iterator[Row]:
         files = [one.path.read_bytes() for one in self.short]
@@ -170,11 +194,40 @@ class Bench:
     def joined(self, count: int | None = None) -> bytes:
         return to_wav(np.concatenate([one.samples for one in self.utterances[:count]]))
 
-    def long(self) -> Iterator[Row]:
+    def long(self) -> list[Row]:
         reference = " ".join(one.text for one in self.utterances)
+        rows, loads = [], []
         for starting in self.contenders(1, batch_size=8 if self.device == "cpu" else 16):
             with starting as contender:
-                yield contender.row("one long file", contender.run([self.joined()], 1), [reference])
+                loads.append(contender.run([self.joined()], 1))
+                rows.append(contender.row("one long file", loads[-1], [reference]))
+        return with_ratios(rows, loads)
+
+    def checks(self) -> Iterator[Row]:
+        """Both servers work at the same time, so that they meet the same machine."""
+        cases = {
+            "short clips": [(one.path.read_bytes(), one.text) for one in self.short],
+            "one long file": [(self.joined(), " ".join(one.text for one in self.utterances))],
+        }
+        threads = {"inter_threads": 1, "intra_threads": 1}
+        with (
+            self.ours(**threads) as on,
+            self.ours(checks="off", **threads) as off,
+            ThreadPoolExecutor(2) as pool,
+        ):
+            for case, clips in cases.items():
+                files, texts = map(list, zip(*clips, strict=True))
+                before = np.array([on.cpu_seconds(), off.cpu_seconds()])
+                loads = list(pool.map(Contender.run, (on, off), [files] * 2, [CALLERS] * 2))
+                spent = np.array([on.cpu_seconds(), off.cpu_seconds()]) - before
+                yield {
+                    "Case": case,
+                    "CPU with checks (s)": f"{spent[0]:.1f}",
+                    "Without": f"{spent[1]:.1f}",
+                    "Speed lost": f"{1 - spent[1] / spent[0]:.1%}",
+                    "WER with checks": on.row(case, loads[0], texts)["WER"],
+                    "WER without": off.row(case, loads[1], texts)["WER"],
+                }
 
     def fairness(self) -> Iterator[Row]:
         clip, waits = self.short[0], Load()
@@ -197,19 +250,27 @@ class Bench:
     def front_end(self) -> Iterator[Row]:
         files = [one.path.read_bytes() for one in self.short]
         with ExitStack() as stack:
-            path = Path(stack.enter_context(tempfile.TemporaryDirectory()), "front-end.yaml")
+            folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
+            path, gil = folder / "front-end.yaml", folder / "gil"
             path.write_text(json.dumps(self.config(device="cpu", short_clips=False)))
             command = [sys.executable, "-m", "benchmarks.speech_front_end", "serve", "-c", path]
-            server = stack.enter_context(start([*command, "--host", "127.0.0.1"], "/ready", ROOT))
+            command += ["--host", "127.0.0.1"]
+            server = stack.enter_context(start(command, "/ready", ROOT, GIL_SAMPLES=str(gil)))
             fake = self.warm(Contender("ct2serve, fake engine", server, upload))
             for callers in (CALLERS, 1):
-                before = sum(server.process.cpu_times()[:2])
+                cpu_before, samples_before = fake.cpu_seconds(), read_samples(gil)
                 load = fake.run(files * 5, callers)
-                cpu_ms = 1000 * (sum(server.process.cpu_times()[:2]) - before) / len(load.replies)
-                yield fake.row(f"short clips, {callers} at once, {cpu_ms:.1f} ms of CPU", load, [])
+                cpu_ms = 1000 * (fake.cpu_seconds() - cpu_before) / len(load.replies)
+                free, held = read_samples(gil) - samples_before
+                yield {
+                    "Case": f"short clips, fake engine, {callers} at once",
+                    "Requests/s": f"{load.rate:.3g}",
+                    "CPU for each (ms)": f"{cpu_ms:.1f}",
+                    "Share that holds the GIL": f"{held / (free + held):.0%}",
+                }
 
 
-PARTS = ("callers", "lone", "long", "fairness", "hours", "front_end")
+PARTS = ("callers", "long", "telephone", "lone", "checks", "fairness", "hours", "front_end")
 
 
 def main() -> None:
@@ -220,6 +281,7 @@ def main() -> None:
     parser.add_argument("--device", choices=("cpu", "cuda"), default="cpu")
     parser.add_argument("--compute-type", help="int8 on a CPU and float16 on a GPU, unless given")
     parser.add_argument("--settings", type=json.loads, default={}, help="model keys, as JSON")
+    parser.add_argument("--utterances", type=int, default=100, help="fewer for a quick look")
     parser.add_argument("--parts", nargs="+", choices=PARTS, default=PARTS)
     arguments = parser.parse_args()
 
@@ -227,7 +289,7 @@ def main() -> None:
     print(f"{arguments.model}, {compute_type} on {arguments.device}; {machine()}")
     bench = Bench(
         fetch(Source(hub=arguments.model)),
-        read_utterances(arguments.data.absolute()),
+        spread(read_utterances(arguments.data.absolute()), arguments.utterances),
         arguments.device,
         compute_type,
         arguments.peer and arguments.peer.absolute(),

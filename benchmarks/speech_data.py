@@ -2,8 +2,10 @@
 
 import io
 import wave
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import jiwer
 import numpy as np
@@ -48,6 +50,29 @@ def to_wav(samples: Samples) -> bytes:
         wav.setparams((1, 2, SAMPLE_RATE, 0, "NONE", ""))
         wav.writeframes((samples.clip(-1, 1) * 32767).astype("<i2").tobytes())
     return file.getvalue()
+
+
+def band(samples: Samples, gain: Callable[[Any], Any]) -> Samples:
+    hertz = np.fft.rfftfreq(len(samples), 1 / SAMPLE_RATE)
+    return np.fft.irfft(np.fft.rfft(samples) * gain(hertz), len(samples)).astype(np.float32)
+
+
+def with_noise(samples: Samples) -> Samples:
+    """Pink noise, 10 dB below the recording."""
+    white = np.random.default_rng(len(samples)).normal(size=len(samples))
+    pink = band(white, lambda hertz: np.maximum(hertz, 50) ** -0.5)
+    return samples + pink * (samples.std() / pink.std() / 10**0.5)
+
+
+def by_telephone(samples: Samples) -> Samples:
+    """300 to 3400 Hz, at 8 kHz, in 8 companded bits."""
+    narrow = band(samples, lambda hertz: (hertz >= 300) & (hertz <= 3400))[::2]
+    levels = np.round(127 * np.log1p(255 * np.abs(narrow)) / np.log(256))
+    return decode(np.sign(narrow) * (256 ** (levels / 127) - 1) / 255, sample_rate=8000)
+
+
+def spread(items: list[Utterance], count: int) -> list[Utterance]:
+    return [items[index * len(items) // count] for index in range(min(count, len(items)))]
 
 
 def word_error_rate(references: list[str], transcripts: list[str]) -> float:

@@ -4,9 +4,11 @@ from ct2serve.cli import main
 
 if __name__ == "__main__":
     import os
+    from pathlib import Path
 
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # As `main` would, but before the import.
 
+    from benchmarks.gil import start_sampling
     from ct2serve.speech.model.model import SpeechModel
     from tests.speech.fakes import ScriptedEngine
 
@@ -14,4 +16,5 @@ if __name__ == "__main__":
         return ScriptedEngine(lambda clip, batch: None, model.vocabulary)
 
     SpeechModel.create_engine = create_engine
+    samples = start_sampling(Path(os.environ["GIL_SAMPLES"]))
     main()

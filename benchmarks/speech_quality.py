@@ -8,7 +8,7 @@ The languages condition needs the espeak-ng program.
 
 import argparse
 import subprocess
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from functools import cache
 from pathlib import Path
 from typing import Any, ClassVar
@@ -18,10 +18,10 @@ import numpy as np
 from ctranslate2.models import Whisper
 
 from benchmarks import speech_data
-from benchmarks.speech_data import SHORT_SECONDS, Utterance
+from benchmarks.speech_data import SHORT_SECONDS, by_telephone, spread, with_noise
 from ct2serve.config.schema import Config
 from ct2serve.service import Service
-from ct2serve.speech.audio.recording import SAMPLE_RATE, Samples
+from ct2serve.speech.audio.recording import Samples
 from ct2serve.speech.output.transcript import Transcript
 
 CONDITIONS: dict[str, dict[str, Any]] = {
@@ -54,29 +54,6 @@ class EncodesOnce:
         if key not in self._outputs:
             self._outputs[key] = self._whisper.encode(features, **options)
         return self._outputs[key]
-
-
-def band(samples: Samples, gain: Callable[[Any], Any]) -> Samples:
-    hertz = np.fft.rfftfreq(len(samples), 1 / SAMPLE_RATE)
-    return np.fft.irfft(np.fft.rfft(samples) * gain(hertz), len(samples)).astype(np.float32)
-
-
-def with_noise(samples: Samples) -> Samples:
-    """Pink noise, 10 dB below the recording."""
-    white = np.random.default_rng(len(samples)).normal(size=len(samples))
-    pink = band(white, lambda hertz: np.maximum(hertz, 50) ** -0.5)
-    return samples + pink * (samples.std() / pink.std() / 10**0.5)
-
-
-def by_telephone(samples: Samples) -> Samples:
-    """300 to 3400 Hz, at 8 kHz, in 8 companded bits."""
-    narrow = band(samples, lambda hertz: (hertz >= 300) & (hertz <= 3400))[::2]
-    levels = np.round(127 * np.log1p(255 * np.abs(narrow)) / np.log(256))
-    return speech_data.decode(np.sign(narrow) * (256 ** (levels / 127) - 1) / 255, sample_rate=8000)
-
-
-def spread(items: list[Utterance], count: int) -> list[Utterance]:
-    return [items[index * len(items) // count] for index in range(min(count, len(items)))]
 
 
 def synthetic(data: Path, count: int) -> Iterator[tuple[str, Samples]]:
