@@ -1,12 +1,15 @@
 """Zip archives, such as office documents. No part is ever in memory whole."""
 
+import codecs
+import re
 import zlib
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import partial
 from typing import IO
 from zipfile import ZIP_DEFLATED, ZIP_STORED, BadZipFile, ZipFile, ZipInfo
 
+from ct2serve.config.encodings import codec_name
 from ct2serve.errors import InvalidRequest, TooLarge
 from ct2serve.text.formats.base.file import File
 from ct2serve.text.markup.passages import Part, Section
@@ -19,6 +22,9 @@ _CHUNK_BYTES = 2**16
 # zipfile reads the whole directory at once, so its size is limited before its entries are.
 _MAX_DIRECTORY_BYTES = 2**22
 _MEMORY_PER_ENTRY = 2000
+# A tag with its text that is longer is not searched. No program writes such a formula.
+_LONGEST_SEARCHED = 2**17
+_DECLARED = re.compile(rb"""<\?xml[^>]{0,100}?encoding\s*=\s*["']([\w-]{1,40})""")
 
 
 class Archive:
@@ -42,6 +48,10 @@ class Archive:
         file.context.reserve(_MEMORY_PER_ENTRY * len(entries))
         self._output: ZipFile | None = None
         self._part: IO[bytes] | None = None
+        self._part_encoding = "utf-8"
+
+    def size(self, name: str) -> int:
+        return self._zip.getinfo(name).file_size
 
     def chunks(self, name: str) -> Iterator[bytes]:
         """A part's content. It stops when the caller has left."""
@@ -50,6 +60,36 @@ class Archive:
                 self._file.context.check()
                 yield chunk
 
+    def xml_chunks(self, name: str) -> Iterator[bytes]:
+        """In UTF-8, whatever the part declares."""
+        if (encoding := self._encoding(name)) == "utf-8":
+            yield from self.chunks(name)
+            return
+        try:
+            yield from (text.encode() for text in codecs.iterdecode(self.chunks(name), encoding))
+        except UnicodeError:
+            raise InvalidRequest(f"Cannot read {name} as {encoding}.", param="file") from None
+
+    def search(self, name: str, pattern: re.Pattern[str]) -> Iterator[re.Match[str]]:
+        """A look ahead with no parsing. A match lies within one tag and the text after it."""
+        rest = ""
+        for text in codecs.iterdecode(self.xml_chunks(name), "utf-8", "replace"):
+            whole, bracket, rest = (rest[:_LONGEST_SEARCHED] + text).rpartition("<")
+            rest = bracket + rest
+            yield from pattern.finditer(whole)
+
+    def _encoding(self, name: str) -> str:
+        with self._reading(), self._zip.open(name) as part:
+            start = part.read(200)
+        if start.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+            return "utf-16-le" if start.startswith(codecs.BOM_UTF16_LE) else "utf-16-be"
+        if declared := _DECLARED.match(start):
+            with suppress(InvalidRequest):
+                # Its declaration was readable, so it is in no wider form of Unicode.
+                if not (encoding := codec_name(declared[1].decode())).startswith("utf-"):
+                    return encoding
+        return "utf-8"
+
     def rewrite(
         self,
         is_text: Callable[[str], object],
@@ -57,31 +97,37 @@ class Archive:
     ) -> Iterator[Section]:
         """The archive again, part by part in its own order.
 
-        A part whose name `is_text` becomes its sections, in UTF-8. The others are copied.
+        A part whose name `is_text` becomes its sections, in its own encoding. Others are copied.
         """
         text_bytes = sum(entry.file_size for entry in self._entries if is_text(entry.filename))
         _limit(text_bytes, MAX_XML_BYTES, f"{MAX_XML_BYTES >> 20} MiB of text and its markup")
+        return self._sections(is_text, read)
+
+    def _sections(
+        self, is_text: Callable[[str], object], read: Callable[[str], Iterable[Section]]
+    ) -> Iterator[Section]:
         for entry in self._entries:
             if is_text(entry.filename):
-                yield Section((), partial(self._begin, entry))
+                yield Section((), partial(self._begin, entry, self._encoding(entry.filename)))
                 for section in read(entry.filename):
                     yield Section(section.passages, partial(self._write, section), section.size)
             else:
                 yield Section((), partial(self._copy, entry))
 
-    def _begin(self, entry: ZipInfo, _: object = None) -> str:
+    def _begin(self, entry: ZipInfo, encoding: str = "", _: object = None) -> str:
         if self._output is None:
             self._output = self._file.resources.enter_context(ZipFile(self._file.output, "w"))
             self._file.resources.callback(self._end)
         self._end()
         copy = ZipInfo(entry.filename)
         copy.compress_type, copy.external_attr = entry.compress_type, entry.external_attr
-        self._part = self._output.open(copy, "w")
+        self._part, self._part_encoding = self._output.open(copy, "w"), encoding
         return ""
 
     def _write(self, section: Section, translations: list[list[Part]]) -> str:
         assert self._part
-        self._part.write(section.write(translations).encode())
+        text = section.write(translations)
+        self._part.write(text.encode(self._part_encoding, "xmlcharrefreplace"))
         return ""
 
     def _copy(self, entry: ZipInfo, _: object) -> str:

@@ -111,7 +111,11 @@ def chunks_of(text: str) -> Iterator[bytes]:
 
 def escape(text: str) -> str:
     """For an element's text. Characters that XML cannot hold are left out."""
-    return saxutils.escape(_NOT_XML.sub("", text))
+    return saxutils.escape(valid_characters(text))
+
+
+def valid_characters(text: str) -> str:
+    return _NOT_XML.sub("", text)
 
 
 class _Parser:

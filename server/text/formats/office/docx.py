@@ -2,51 +2,50 @@
 
 import re
 from collections.abc import Iterator
+from functools import partial
 
 from ct2serve.errors import InvalidRequest
-from ct2serve.text.formats.base import xml
 from ct2serve.text.formats.base.archive import Archive
-from ct2serve.text.formats.base.file import File, checked
+from ct2serve.text.formats.base.file import File
+from ct2serve.text.formats.base.parts import UnitReader, attributes_of, read_part
 from ct2serve.text.formats.base.xml import Element
-from ct2serve.text.formats.office.word_content import Field, word_name
-from ct2serve.text.formats.office.word_paragraph import Paragraph
-from ct2serve.text.markup.passages import Part, Section
+from ct2serve.text.formats.office import drawing
+from ct2serve.text.formats.office.paragraph import Paragraph
+from ct2serve.text.formats.office.word_content import Content, Field, split_container, word_name
+from ct2serve.text.markup.passages import Section
 
-_TEXT_PARTS = re.compile(r"word/(document|header|footer|footnotes|endnotes|comments)\d*\.xml")
+_TEXT_PARTS = re.compile(
+    rf"word/(?:(?:document|header|footer|footnotes|endnotes|comments)\d*|{drawing.PARTS})\.xml"
+)
 
 
 def read_file(file: File) -> Iterator[Section]:
     archive = Archive(file, ".docx")
     if not any(name.startswith("word/document") for name in archive.names):
         raise InvalidRequest("The file is a zip archive but no Word document.", param="file")
-
-    def read_part(name: str) -> Iterator[Section]:
-        fields: list[Field] = []  # Those that are open. One may span paragraphs.
-        return xml.rewrite(
-            archive.chunks(name),
-            name,
-            file.context,
-            lambda element, _: word_name(element) == "p",
-            lambda element: _section(element, fields, file),
-        )
-
-    return archive.rewrite(_TEXT_PARTS.fullmatch, read_part)
+    drawing.warn_of_embedded(archive, file)
+    return archive.rewrite(
+        _TEXT_PARTS.fullmatch, lambda name: read_part(archive, name, file, partial(_find, file, []))
+    )
 
 
-def _section(element: Element, fields: list[Field], file: File) -> Section:
-    """A paragraph, and those in its text boxes."""
-    paragraphs = [Paragraph(element, fields, file)] + [
-        Paragraph(node, [], file)
-        for node in checked(element.walk(), file.context)
-        if isinstance(node, Element) and word_name(node) == "p"
-    ]
+def _find(
+    file: File, fields: list[Field], element: Element, path: list[Element]
+) -> UnitReader | None:
+    """`fields` are those that are open. One may span paragraphs, but not into a text box."""
+    name = word_name(element)
+    if name == "p":
+        is_boxed = any(word_name(parent) == "p" for parent in path)
+        return partial(_paragraph, [] if is_boxed else fields)
+    if name == "altChunk":
+        file.warn(drawing.EMBEDDED)
+    if element.name == "textpath":  # A watermark.
+        return attributes_of(element, {"string": None})
+    return drawing.find(element, path)
 
-    def write(translations: list[list[Part]]) -> str:
-        remaining = list(translations)
-        # A text box is written before the paragraph that holds it.
-        for paragraph in checked(reversed(paragraphs), file.context):
-            paragraph.write([remaining.pop() for _ in paragraph.passages][::-1])
-        return element.source
 
-    passages = [passage for paragraph in paragraphs for passage in paragraph.passages]
-    return Section(passages, write, element.end - element.start)
+def _paragraph(fields: list[Field], element: Element, file: File) -> Paragraph:
+    head, nodes, tail = split_container(element)
+    content = Content(fields, file.context, file.join_lines)
+    content.read(nodes)
+    return Paragraph(element, file, content.items, head, tail)

@@ -1,15 +1,22 @@
 """What a Word paragraph holds, as a flat list of text and of marks for everything else."""
 
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from ct2serve.batching.context import RequestContext
+from ct2serve.text.formats.base import xml
 from ct2serve.text.formats.base.file import checked
-from ct2serve.text.formats.base.scripts import Script
 from ct2serve.text.formats.base.xml import Element, Text
+from ct2serve.text.formats.office.runs import (
+    NON_BREAKING_HYPHEN,
+    Atom,
+    Item,
+    Run,
+    script_at,
+    text_element,
+)
 from ct2serve.text.markup.passages import Role
-
-NON_BREAKING_HYPHEN = "\u2011"
 
 _NAMESPACES = (
     "http://schemas.openxmlformats.org/wordprocessingml/2006/main",
@@ -24,6 +31,7 @@ _STALE = {"proofErr", "lastRenderedPageBreak", "softHyphen"}
 _UNSEEN = {"lang", "noProof"}
 # The fields whose result is text that a person wrote. Any other holds a value.
 _PROSE_FIELDS = ("HYPERLINK", "TOC")
+_PREFIX = re.compile(r"<([^\s:>]++:)?")
 
 
 def word_name(element: Element) -> str:
@@ -34,51 +42,27 @@ def _attribute(element: Element, name: str) -> str:
     return element.attributes.get(f"{element.namespace} {name}", "")
 
 
-@dataclass(eq=False, slots=True)
-class Run:
-    # Its start tag and its properties.
-    opening: str
-    closing: str
-    look: tuple[object, ...]
-    script: Script | None
-    is_underlined: bool
-    # The start tag of its first text element.
-    text_tag: str = ""
-
-    @classmethod
-    def of(cls, element: Element) -> "Run":
-        properties = [child for child in element.elements() if word_name(child) == "rPr"][:1]
-        shown = [one for each in properties for one in each.elements() if one.name not in _UNSEEN]
-        values = {one.name: _attribute(one, "val") for one in shown}
-        align = values.get("vertAlign")
-        return cls(
-            element.opening + "".join(each.source for each in properties),
-            element.closing,
-            tuple((one.name, *sorted(one.attributes.items())) for one in shown),
-            "sup" if align == "superscript" else "sub" if align == "subscript" else None,
-            values.get("u", "none") != "none",
-        )
+def _run(element: Element) -> Run:
+    properties = [child for child in element.elements() if word_name(child) == "rPr"][:1]
+    shown = [one for each in properties for one in each.elements() if one.name not in _UNSEEN]
+    values = {one.name: _attribute(one, "val") for one in shown}
+    return Run(
+        element.opening + "".join(each.source for each in properties),
+        element.closing,
+        _spell,
+        tuple((one.name, *sorted(one.attributes.items())) for one in shown),
+        script_at(values.get("vertAlign", "")),
+        is_underlined=values.get("u", "none") != "none",
+    )
 
 
-@dataclass(eq=False, slots=True)
-class Atom:
-    """Text, an element, or one of a container's tags. With a run, it is written inside that."""
-
-    run: Run | None = None
-    text: str = ""
-    element: Element | None = None
-    tag: str = ""
-    # For a container's end tag: its start tag.
-    opened_by: "Atom | None" = None
-
-
-@dataclass(eq=False, slots=True)
-class Item:
-    """Atoms that stay together. With no role it is text, or else a break that ends the line."""
-
-    atoms: list[Atom]
-    role: Role | None = None
-    is_break: bool = False
+def _spell(text: str, run: Run) -> str:
+    match = _PREFIX.match(run.opening)
+    prefix = (match and match[1]) or ""
+    return f"<{prefix}noBreakHyphen/>".join(
+        piece and text_element(xml.escape(piece), run.text_tag or f"<{prefix}t>")
+        for piece in text.split(NON_BREAKING_HYPHEN)
+    )
 
 
 @dataclass(slots=True)
@@ -117,7 +101,7 @@ class Content:
         self._add(Atom(tag=tail, opened_by=start), Role.CLOSE)
 
     def _read_run(self, element: Element) -> None:
-        run = Run.of(element)
+        run = _run(element)
         for child in checked(_run_content(element), self.context):
             name, atom = word_name(child), Atom(run, element=child)
             if name == "t" and not child.elements() and (text := child.text()):

@@ -1,43 +1,39 @@
-"""A Word paragraph as passages, and its runs written anew in the order of the translation."""
+"""A paragraph as passages, and its runs written anew in the order of the translation."""
 
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from itertools import groupby
 
-from ct2serve.text.formats.base import xml
 from ct2serve.text.formats.base.file import File, checked
 from ct2serve.text.formats.base.scripts import Script, is_prose, with_scripts_attached
 from ct2serve.text.formats.base.xml import Element
-from ct2serve.text.formats.office.word_content import (
-    NON_BREAKING_HYPHEN,
-    Atom,
-    Content,
-    Field,
-    Item,
-    Run,
-    split_container,
-)
+from ct2serve.text.formats.office.runs import NON_BREAKING_HYPHEN, Atom, Item, Run
 from ct2serve.text.markup.passages import Mark, Part, Passage, Role
 
 _TANGLED = "A paragraph was left untranslated, because its links and fields overlap."
 # In one paragraph. Further ones are wide gaps in its text.
 _MAX_BLANKS = 1000
-_WIDE_GAP = re.compile(r"[ ]{3}\s*+")
+_WIDE_GAP = re.compile(r"(?:\t|[ ]{3})\s*+")
 _BLANK = re.compile(r"(\s{3,}+|\A\s{2}\Z)")
 _UNBROKEN = re.compile(rf"(?<!\w)\w++(?:{NON_BREAKING_HYPHEN}\w++)++")
 _HYPHENATED = re.compile(r"(?<!\w)\w++(?:-\w++)++")
-_PREFIX = re.compile(r"<([^\s:>]++:)?")
 
 
 class Paragraph:
     """Text that looks like most of its paragraph or link is plain. Any other is within a pair."""
 
-    def __init__(self, element: Element, fields: list[Field], file: File) -> None:
-        self._element, self._file = element, file
-        self._head, nodes, _ = split_container(element)
-        content = Content(fields, file.context, file.join_lines)
-        content.read(nodes)
+    def __init__(
+        self,
+        element: Element,
+        file: File,
+        items: list[Item],
+        head: str,
+        tail: str,
+        breaks: re.Pattern[str] = _WIDE_GAP,
+    ) -> None:
+        """`head` and `tail` are the element's source before and after its items."""
+        self._element, self._file, self._head, self._tail = element, file, head, tail
         # What each mark is written as, and for an OPEN, the run of the text within.
         self._atoms: dict[Mark, list[Atom]] = {}
         self._runs: dict[Mark | None, Run] = {}
@@ -48,9 +44,9 @@ class Paragraph:
         # Each line, and the break after it.
         self._lines: list[tuple[list[Part], list[Atom]]] = []
         self.passages: list[Passage] = []
-        if any(item.role is None for item in content.items):
-            self._read(content.items)
-            self.passages = [Passage(parts, _WIDE_GAP) for parts, _ in self._lines]
+        if any(item.role is None for item in items):
+            self._read(items)
+            self.passages = [Passage(parts, breaks) for parts, _ in self._lines]
 
     def _read(self, items: list[Item]) -> None:
         marks = {item: self._mark(item.role, item.atoms) for item in items if item.role}
@@ -81,7 +77,8 @@ class Paragraph:
                 unclosed.pop()
             elif item.role is None and (run := item.atoms[0].run):
                 scopes[item] = scope = unclosed[-1]
-                lengths[scope][run.look] += 0 if run.script else len(item.atoms[0].text.strip())
+                is_special = run.script or run.is_link
+                lengths[scope][run.look] += 0 if is_special else len(item.atoms[0].text.strip())
                 first.setdefault((scope, run.look), run)
         for scope, counts in lengths.items():
             self._runs[scope] = first[scope, counts.most_common(1)[0][0]]
@@ -151,7 +148,7 @@ class Paragraph:
         for run, group in checked(groupby(atoms, lambda atom: atom.run), self._file.context):
             content = "".join(self._written(group, run))
             pieces.append(run.opening + content + run.closing if run else content)
-        self._element.replacement = "".join(pieces) + self._element.closing
+        self._element.replacement = "".join(pieces) + self._tail
 
     def _translated_atoms(self, translations: list[list[Part]]) -> Iterator[Atom]:
         runs = [self._runs[None]]
@@ -174,7 +171,7 @@ class Paragraph:
                 yield from (atom.element.source if atom.element else atom.tag for atom in group)
             elif run:
                 text = "".join(atom.text for atom in group)
-                yield _text_elements(
+                yield run.spell(
                     _HYPHENATED.sub(self._unbroken_again, text) if self._unbroken else text, run
                 )
 
@@ -191,19 +188,6 @@ def _look(item: Item) -> object:
 
 def _ends_with_colon(parts: list[Part]) -> bool:
     return "".join(p for p in parts[-3:] if isinstance(p, str)).rstrip().endswith((":", "："))
-
-
-def _text_elements(text: str, run: Run) -> str:
-    match = _PREFIX.match(run.opening)
-    prefix = (match and match[1]) or ""
-    elements = []
-    for piece in text.split(NON_BREAKING_HYPHEN):
-        tag = run.text_tag or f"<{prefix}t>"
-        # Word drops the spaces at either end unless it is told not to.
-        if piece != piece.strip() and "preserve" not in tag:
-            tag = f'<{prefix}t xml:space="preserve">'
-        elements.append(piece and f"{tag}{xml.escape(piece)}</{tag[1:-1].split()[0]}>")
-    return f"<{prefix}noBreakHyphen/>".join(elements)
 
 
 def _is_well_nested(atoms: list[Atom]) -> bool:
