@@ -1,6 +1,6 @@
 """What protection, the checks and sentence splitting do to quality, beside the bare model.
 
-    python -m benchmarks.documents {pieces,checks,articles,standins} DATA
+    python -m benchmarks.documents {pieces,checks,cost,gil,articles,standins} DATA
 
 DATA holds news.en.txt, news.TARGET.txt and documents.txt, which names each line's article.
 """
@@ -9,12 +9,16 @@ import argparse
 import html
 import random
 import re
+import threading
 import time
 from collections import Counter
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from itertools import groupby
 from pathlib import Path
+from typing import Any
+from unittest import mock
 
 import ctranslate2
 import sacrebleu
@@ -24,6 +28,9 @@ from ct2serve.config.schema import Config
 from ct2serve.hosting.store import Source, fetch
 from ct2serve.languages import english_name
 from ct2serve.service import Service
+from ct2serve.text.model.engine import _TokenCallback
+
+CALLERS = 32
 
 PIECES = {
     "placeholder": ["{name}", "{{user}}", "%s", "%1$d", "%(count)d", "${total}", "[X7X]", "{0}"],
@@ -50,9 +57,9 @@ class Bench:
     references: list[str]
     articles: list[str]
 
-    def service(self) -> Service:
+    def service(self, checks: str = "retry") -> Service:
         model = {"hub": self.hub, "compute_type": "int8", "inter_threads": 1, "intra_threads": 1}
-        return Service(Config.model_validate({"models": {"t5": model}}))
+        return Service(Config.model_validate({"models": {"t5": model | {"checks": checks}}}))
 
     def bare(self, texts: list[str]) -> list[str]:
         folder = fetch(Source(hub=self.hub))
@@ -130,6 +137,63 @@ def checks(bench: Bench) -> None:
         print(f"{count:5} {problem}")
 
 
+def cost(bench: Bench) -> None:
+    """The CPU time of the checks, with callers that each send one sentence at a time."""
+    seconds: Counter[str] = Counter()
+    outputs: dict[str, list[str]] = {"off": [], "retry": []}
+    with bench.service("off") as off, bench.service("retry") as retry:
+        services = {"off": off, "retry": retry}
+        for service in services.values():
+            _call(service, bench.sources[:CALLERS], bench.target)
+        # In the order off, retry, retry, off, so that a change in the machine's speed hits both.
+        for mode in ("off", "retry", "retry", "off"):
+            started = time.process_time()
+            outputs[mode], _ = _call(services[mode], bench.sources, bench.target)
+            seconds[mode] += time.process_time() - started
+    for mode, texts in outputs.items():
+        each = 1000 * seconds[mode] / (2 * len(texts))
+        print(f"checks {mode}: BLEU {bench.bleu(texts)}, {each:.1f} ms of CPU a sentence")
+    print(f"the checks cost {1 - seconds['off'] / seconds['retry']:.1%} of the throughput")
+
+
+def gil(bench: Bench) -> None:
+    """The CPU time of all Python threads and of the token callback: an upper bound for the GIL."""
+    on_token, in_callback = _TokenCallback.on_token, 0.0
+
+    def timed(callback: _TokenCallback, step: Any) -> bool:
+        nonlocal in_callback
+        started = time.thread_time()
+        stops = on_token(callback, step)
+        in_callback += time.thread_time() - started
+        return stops
+
+    def in_threads() -> float:
+        clocks = (time.pthread_getcpuclockid(t.ident) for t in threading.enumerate() if t.ident)
+        return sum(map(time.clock_gettime, clocks))
+
+    with bench.service() as service:
+        _call(service, bench.sources[:CALLERS], bench.target)
+        with mock.patch.object(_TokenCallback, "on_token", timed):
+            total, others = -time.process_time(), -in_threads()
+            _, callers = _call(service, bench.sources, bench.target)
+            total, others = total + time.process_time(), others + in_threads()
+    shares = {"callers": callers, "batching": others, "token callback": in_callback}
+    for name, spent in [*shares.items(), ("all Python", sum(shares.values()))]:
+        print(f"{name}: {1000 * spent / len(bench.sources):.2f} ms a sentence, {spent / total:.1%}")
+
+
+def _call(service: Service, texts: list[str], target: str) -> tuple[list[str], float]:
+    """The translations, and the CPU time of the callers' own threads."""
+
+    def translate(text: str) -> tuple[str, float]:
+        started = time.thread_time()
+        return service.translate(text, target=target).text, time.thread_time() - started
+
+    with ThreadPoolExecutor(CALLERS) as callers:
+        results = list(callers.map(translate, texts))
+    return [text for text, _ in results], sum(seconds for _, seconds in results)
+
+
 def articles(bench: Bench) -> None:
     lines = [list(own) for _, own in groupby(range(len(bench.sources)), bench.articles.__getitem__)]
 
@@ -162,7 +226,9 @@ def standins(bench: Bench) -> None:
 
 
 def main() -> None:
-    measures = {measure.__name__: measure for measure in (pieces, checks, articles, standins)}
+    measures = {
+        measure.__name__: measure for measure in (pieces, checks, cost, gil, articles, standins)
+    }
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("measure", choices=measures)
     parser.add_argument("data", type=Path)

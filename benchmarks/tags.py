@@ -55,7 +55,10 @@ def has_stems(text: str, label: str) -> bool:
 
 def is_right(enclosed: str, label: str, tagged: str) -> bool:
     """It holds every stem, and no other word but an article or a permitted small word."""
-    stems = re.compile("|".join(re.split(r"[ /]", label.replace("?", ""))))
+    # A short optional stem, such as `?im`, is a whole word.
+    patterns = [stem.lstrip("?").replace("/", "|") for stem in label.split()]
+    exact = (stem[0] == "?" and len(stem) < 5 for stem in label.split())
+    stems = re.compile("|".join(f"^{p}$" if e else p for p, e in zip(patterns, exact, strict=True)))
     words = re.findall(r"\w+", enclosed.lower())
     loose_edges = bool(ENGLISH_SMALL_WORDS.search(tagged.lower()))
     return has_stems(enclosed, label) and all(

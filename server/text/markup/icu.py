@@ -11,7 +11,8 @@ from ct2serve.languages import language_of
 
 # CLDR's plural categories, in the order in which messages list them.
 CATEGORIES = ("zero", "one", "two", "few", "many", "other")
-MAX_DEPTH = 8
+# Of braces. A choice within a branch takes two.
+MAX_DEPTH = 16
 
 CHOICE_START = (
     r"\{\s{0,80}+[\w.]{1,80}+\s{0,80}+,\s{0,80}+(?:plural|selectordinal|select)\s{0,80}+,"
@@ -64,7 +65,7 @@ def parse_choice(text: str, start: int) -> Choice:
         offset, position = int(found[1]), found.end()
     while selector := _SELECTOR.match(text, position, end):
         closing, depth = _closing_brace(text, selector.end())
-        if depth > 2 * MAX_DEPTH:
+        if depth > MAX_DEPTH:
             break
         branches.append(Branch(selector[1], selector.end(), closing))
         position = closing + 1
@@ -85,22 +86,28 @@ def plural_rule(language: str | None, kind: str = "plural") -> PluralRule | None
     return None
 
 
-def with_plural_categories(message: str, language: str) -> str:
+def with_plural_categories(message: str, language: str, levels: int = 4) -> str:
     """The message with the branches that `language` needs, ready to be translated into it.
 
     A category that it lacks is copied from `other`, and one that the language never selects goes.
+    Each level of nesting multiplies the branches, so deeper choices than `levels` stay as they are.
     """
     pieces, position = [], 0
     for choice in find_choices(message):
-        if choice.branches:
-            pieces += [message[position : choice.start], _rewritten(message, choice, language)]
+        if choice.branches and levels:
+            pieces += [
+                message[position : choice.start],
+                _rewritten(message, choice, language, levels),
+            ]
             position = choice.end
     return "".join(pieces) + message[position:]
 
 
-def _rewritten(message: str, choice: Choice, language: str) -> str:
+def _rewritten(message: str, choice: Choice, language: str, levels: int) -> str:
     texts = {
-        branch.selector: with_plural_categories(message[branch.start : branch.end], language)
+        branch.selector: with_plural_categories(
+            message[branch.start : branch.end], language, levels - 1
+        )
         for branch in choice.branches
     }
     rule = None if choice.kind == "select" else plural_rule(language, choice.kind)

@@ -38,6 +38,8 @@ class Evidence:
     # For each token of the sentence's translation: how much likelier, as a log-probability, the
     # model finds it when it reads the phrase alone than when it reads all but the phrase.
     gains: Sequence[float] = ()
+    # With a pivot: the phrase was not clearly found in the language between.
+    is_doubtful: bool = False
 
 
 class Window(NamedTuple):
@@ -64,6 +66,7 @@ def ranked_windows(
         Counter(g for token in hint for g in _grams(token)) for hint in (evidence.hint, phrase)
     ]
     gains = list(accumulate(map(_damped, evidence.gains, target), initial=0.0))
+    is_scored = len(evidence.gains) == len(target)
     ours, theirs = (
         list(accumulate((len(t) + 1 for t in side), initial=0)) for side in (source, target)
     )
@@ -72,14 +75,14 @@ def ranked_windows(
     opens_with_word, ends_with_word = (not is_punctuation(phrase[n]) for n in (0, -1))
     punctuation = list(map(is_punctuation, target))
     # Without scores, only its length tells where a phrase with a synonym in it ends.
-    found = None if evidence.gains else verbatim(target, evidence.hint or phrase)
-    length_cost = _LENGTH_COST * (1 if evidence.gains or found else 2.5)
+    found = None if is_scored else verbatim(target, evidence.hint or phrase)
+    length_cost = _LENGTH_COST * (1 if is_scored or found else 2.5)
     windows = []
     for start in range(len(target)):
         rows = (_likenesses(hint, grams[start : start + longest]) for hint in hints)
         for end, likeness in enumerate(map(max, *rows), start + 1):
             score = _LIKENESS_WEIGHT * max(0, likeness - _CHANCE) / (1 - _CHANCE)
-            score += gains[end] - gains[start] if evidence.gains else -_UNSCORED_COST
+            score += gains[end] - gains[start] if is_scored else -_UNSCORED_COST
             score -= length_cost * abs(math.log((theirs[end] - theirs[start] + 2) / (expected + 2)))
             score -= _DISTANCE_COST * abs((theirs[start] + theirs[end]) / theirs[-1] - middle) / 2
             score -= _STRAY_PUNCTUATION_COST * (

@@ -20,7 +20,7 @@ from ct2serve.text.markup.matching import Evidence, Span, Window, is_sure, ranke
 from ct2serve.text.markup.passages import Mark, Part, Role, flat, partners
 from ct2serve.text.markup.writing import TOKEN, is_punctuation, is_spaceless
 
-# Matching a phrase costs the model's time, so a sentence gets this many matches at most.
+# The model is asked about this many phrases of a sentence. Any others go by letters and position.
 MAX_SPANS = 24
 # How many words a mark moves to stay beside punctuation.
 _PUNCTUATION_PULL = 3
@@ -194,12 +194,13 @@ class _Placer:
             and window.end <= high
             and not any(start < window.end and window.start < end for start, end in taken)
         ]
-        self.is_sure &= bool(free) and is_sure(free[0], free)
+        is_doubtful = self.evidence.get((node.start, node.end), Evidence()).is_doubtful
+        self.is_sure &= bool(free) and is_sure(free[0], free) and not is_doubtful
         return free[0][1:] if free else (high, high)
 
     def _ranked(self, node: _Node) -> list[Window]:
         span = node.span
-        if span is None or span not in self.layout.spans:
+        if span is None:
             return []
         if span not in self._windows:
             evidence = self.evidence.get(span, Evidence())

@@ -86,13 +86,14 @@ _ATTRIBUTES = (
     rf"|(?:\s++(?:[\w:.-]++=[^\s<>]*+|\w*+[-:@#*][\w:.-]++|{_BARE_ATTRIBUTES})){{0,40}}+\s*+/?"
 )
 _TAG = rf"<(?P<closing>/)?(?P<name>[a-zA-Z0-9][\w:.-]{{0,40}}+)(?:{_ATTRIBUTES})>"
-# Markdown's links and emphasis, which go around words as tags do.
+# Markdown's links and emphasis, and the brackets of `<your name>`, which go around words as tags do.
 _LINK_END = r"\](?:\([^\s()]{1,500}+(?: \"[^\"\n]{0,200}+\")?\)|\[[^\[\]\n]{0,100}+\])"
 _EMPHASIS = r"(?:\*{1,3}+|_{1,2}+|~~)"
 _MARKDOWN = (
     rf"(?P<opens>(?<![\w\]])!?\[(?!\^|\d++\]\[)(?=[^\[\]\n]{{1,300}}+{_LINK_END})"
+    r"|(?<![\w<])<(?=\p{L}[^<>\n]{1,200}+(?<![\s=-])>)"
     rf"|(?<![\w*~\\]){_EMPHASIS}(?=[^\s*_~.,;:!?)]))"
-    rf"|(?P<closes>{_LINK_END}|(?<=[^\s*_~\\]){_EMPHASIS}(?![\w*~]))"
+    rf"|(?P<closes>{_LINK_END}|(?<![\s=-])>|(?<=[^\s*_~\\]){_EMPHASIS}(?![\w*~]))"
 )
 # A footnote or citation sign, and a power, which tokenizers would flatten.
 _NOTE = r"(?P<note>\[\^[^\s\[\]]{1,100}+\](?!:)|(?<=\S)\[\d{1,4}+(?:[,–-] ?\d{1,4}+){0,9}+\](?!\())"
@@ -108,13 +109,19 @@ _NUMERIC = regex.compile(
     r"|(?:n|num|number)[_A-Z]\w+)(?:\)s)?\W*"
 )
 _UNNAMED = regex.compile(r"%(?:\d+\$)?[s@]|%L?\d+|\{\d*\}")
+_PLURAL = r"[a-z]{2,}(?<![aisu]|doe)s\b"
+# At the start, "%s likes it" has a name and a verb, so the next word must tell.
 _BEFORE_PLURAL = regex.compile(
-    r"(?<=[\w,:] (?<!\b(?i:the|your|my|this|its) ))\S+ [a-z]{2,}(?<![aisu]|doe)s\b"
+    rf"(?<=[\w,:] (?<!\b(?i:the|your|my|this|its) ))\S+ {_PLURAL}"
+    rf"|(?<!\w\s*)\S+ (?:new |more )?{_PLURAL} "
+    r"(?:were|are|have|ago|left|found|remaining|[a-z]+ed)\b"
 )
 # Most prose has none of these, and needs no closer look.
 _SUSPECT = regex.compile(
     r"[^\p{L}\p{M}\d\s.,;:!?'\"“”‘’()–—£€。，、-]|[.:][\w+-]|--|\(\)|[\u20e3ℹ]|[!-~]{100}|\d[eE]"
 )
+# Without a partner, these are ordinary text.
+_PLAIN_SIGNS = ("*", "_", "~", ">")
 _VOID_TAGS = {"br", "hr", "img", "wbr"}
 
 
@@ -154,9 +161,7 @@ def _protect(
     # Tags in the text could cross those of a format, so they pair up only where there are none.
     if all(isinstance(part, str) for part in parts):
         _pair_up(pieces, text)
-    pieces = [
-        p for p in pieces if p.role is not Role.WORD or not p.name.startswith(("*", "_", "~"))
-    ]
+    pieces = [p for p in pieces if p.role is not Role.WORD or not p.name.startswith(_PLAIN_SIGNS)]
     if glossaries:
         pieces = _with_terms(pieces, text, passage, glossaries)
     if not pieces:
@@ -199,7 +204,9 @@ def _pieces(text: str, in_plural: bool) -> Iterator[_Piece]:
         elif match["note"]:
             piece.role = Role.POINT
         elif sign := match["opens"] or match["closes"]:
-            piece.name, piece.closes = sign if sign[0] in "*_~" else "[", bool(match["closes"])
+            sign = sign.replace("<", ">")
+            piece.name = sign if sign.startswith(_PLAIN_SIGNS) else "["
+            piece.closes = bool(match["closes"])
         elif name:
             piece.name, piece.closes = f"<{name}", bool(match["closing"])
         else:

@@ -45,6 +45,8 @@ _BEFORE_SYMBOL = regex.compile(r"(?r)\s\p{Ll}{4,}\s*$")
 _AFTER_SYMBOL = regex.compile(r"\s*+\p{Lu}\p{Ll}*+\s++\p{Ll}")
 _TOUCHES_AFTER = regex.compile(r"-?(?=[\p{L}\p{N}])")
 _TOUCHES_BEFORE = regex.compile(r"(?r)(?<=[\p{L}\p{N}])-?$")
+# Python splits words at these, but they are no whitespace to Unicode.
+_SEPARATORS = regex.compile(r"[\x1c-\x1f]")
 # In an ICU message, the apostrophe of `d'{name}` would turn the placeholder into plain text.
 _QUOTES_SYNTAX = regex.compile(rf"'(?={KEPT_WORD.pattern}|$)")
 
@@ -104,7 +106,7 @@ class Sentence:
 
     def _visible(self, part: Part) -> Part:
         if isinstance(part, str):
-            text = ordinary(escapes.unescaped(part, self._escapes))
+            text = _SEPARATORS.sub(" ", ordinary(escapes.unescaped(part, self._escapes)))
             return text.replace("&", "") if self._mnemonic else text
         if part.role is not Role.WORD:
             return part

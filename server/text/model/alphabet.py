@@ -1,8 +1,9 @@
 """Which characters a model cannot read, or would not hand back."""
 
+import math
 import re
 import unicodedata
-from collections.abc import Callable
+from collections.abc import Callable, Container
 from functools import lru_cache
 from pathlib import Path
 
@@ -33,20 +34,20 @@ class Alphabet:
         )
         self._their_tokens = " ".join(tokens).lower()
 
-    def spellings(self, ending: str) -> list[str]:
-        """The words that a letter without a capital makes with `ending`, the likeliest first.
+    def spellings(self, ending: str, letters: Container[str] | None) -> dict[str, float]:
+        """The words that those of `letters` without a capital make with `ending`.
 
-        A word is likely if a token holds much of it, as "Veränderung" does of "änderung".
+        Each has a weight, like a log-probability. It is high if a token holds much of the word, as
+        "Veränderung" does of "änderung", and if many tokens begin with its letter.
         """
+        tokens = self._their_tokens
 
-        def likelihood(word: str) -> tuple[int, int]:
-            known = (n for n in range(len(word), 0, -1) if word[:n] in self._their_tokens)
-            return next(known, 0), self._their_tokens.count(word[:2])
+        def weight(word: str) -> float:
+            held = next((n for n in range(len(word), 0, -1) if word[:n] in tokens), 0)
+            return held + math.log1p(tokens.count(f"▁{word[0]}"))
 
-        ranked = sorted(
-            (likelihood(letter + ending), letter + ending) for letter in self._without_capital
-        )
-        return [word for (_, count), word in reversed(ranked) if count]
+        usable = (c for c in self._without_capital if letters is None or c in letters)
+        return {letter + ending: weight(letter + ending) for letter in sorted(usable)}
 
     def missing_from(self, text: str) -> set[str]:
         return set(filter(self._lacks, set(text))) if self._source else set()

@@ -17,6 +17,8 @@ from ct2serve.hosting.resources.openmp import Team
 _MAX_LOGITS = 2**23
 # The callback looks at cores and callers once in this many tokens of a sentence.
 _TOKENS_PER_LOOK = 4
+# A loop: this many tokens in a row, of which only a quarter are distinct.
+_LOOP_TOKENS = 28
 
 
 class Scoring(Decoding):
@@ -34,6 +36,8 @@ class Segment:
     # The most tokens to write, the prefix and the end token included.
     max_length: int
     target_prefix: list[str] = field(default_factory=list)
+    # Whether greedy search may cut off a loop, which would hold up the batch only to be retried.
+    stops_at_loop: bool = False
 
 
 @dataclass(frozen=True)
@@ -180,8 +184,10 @@ class _TokenCallback:
         return stops
 
     def _stops(self, index: int, is_last: bool) -> bool:
-        tokens, max_length = self._tokens[index], self._batch.items[index].max_length
-        if not is_last and len(tokens) < max_length:
+        tokens, segment = self._tokens[index], self._batch.items[index]
+        max_length, recent = segment.max_length, tokens[-_LOOP_TOKENS:]
+        loops = len(recent) == _LOOP_TOKENS and 4 * len(set(recent)) <= _LOOP_TOKENS
+        if not is_last and len(tokens) < max_length and not (loops and segment.stops_at_loop):
             self._next_look[index] = min(len(tokens) + _TOKENS_PER_LOOK, max_length)
             return not self._batch.is_wanted(index)
         if self._answer_early:

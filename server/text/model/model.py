@@ -78,7 +78,13 @@ class TextModel:
         return self._max_source_tokens - len(frame.before)
 
     def job(
-        self, tokens: list[str], frame: Frame, decoding: Decoding, prefix: list[str] | None = None
+        self,
+        tokens: list[str],
+        frame: Frame,
+        decoding: Decoding,
+        prefix: list[str] | None = None,
+        *,
+        stops_at_loop: bool = False,
     ) -> TextJob:
         """`tokens` come from `source_tokenizer`. `prefix` forces the start of the translation."""
         if len(tokens) > self.max_tokens(frame):
@@ -102,7 +108,7 @@ class TextModel:
         source = self._source(tokens, frame)
         width = max(decoding.beam_size, decoding.num_hypotheses)
         cost = max(len(source), decoding.min_decoding_length) * width
-        return Job(Segment(source, longest, target_prefix), decoding, cost)
+        return Job(Segment(source, longest, target_prefix, stops_at_loop), decoding, cost)
 
     def scoring_job(self, tokens: list[str], target: list[str], frame: Frame) -> TextJob | None:
         """Asks how likely each token of a given translation is. None if either does not fit."""

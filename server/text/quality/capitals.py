@@ -15,6 +15,7 @@ CountTokens = Callable[[str], int]
 
 _TWO_CAPITALS = regex.compile(r"\p{Lu}{2}")
 _LOWER_CASE_WORD = regex.compile(r"(?<![\w'’]|\d )\p{Ll}++(?!\w)|\b\p{Lu}\p{Ll}++(?!\w)")
+_UNIT = regex.compile(r"(?<=\d )\p{Ll}{1,3}\b")
 # Anything shorter may be an acronym: as a whole text, and among other words.
 _FEWEST_LETTERS_ALONE = 4
 _FEWEST_LETTERS_IN_A_RUN = 6
@@ -27,7 +28,8 @@ def in_sentence_case(text: str, count_tokens: CountTokens) -> tuple[str, list[Sp
     tokens, spaces = TOKEN.findall(text), TOKEN.split(text)
     capitals = sum(len(token) for token in tokens if token.isupper())
     is_shouted = not _LOWER_CASE_WORD.search(text) and 2 * capitals > sum(map(str.isalpha, text))
-    if is_shouted and capitals >= _FEWEST_LETTERS_ALONE:
+    is_word = count_tokens(text.lower()) < count_tokens(text) if is_shouted else False
+    if is_shouted and (is_word or capitals >= _FEWEST_LETTERS_ALONE):
         spans = [(0, len(tokens))]
     else:
         spans = list(_emphasised(tokens, count_tokens))
@@ -40,12 +42,12 @@ def in_sentence_case(text: str, count_tokens: CountTokens) -> tuple[str, list[Sp
 
 
 def raised(translation: str, spans: Sequence[Span], source: str, language: str | None) -> str:
-    """With these tokens in capitals, but for those that the source has in mixed case, as `mW`."""
+    """With these tokens in capitals, but for units and mixed-case names that the source has."""
     tokens, spaces = TOKEN.findall(translation), TOKEN.split(translation)
-    mixed = {word for word in TOKEN.findall(source) if not word.islower() and not word.istitle()}
+    kept = {word for word in TOKEN.findall(source) if not word.islower() and not word.istitle()}
+    kept.update(_UNIT.findall(source))
     for index in (index for span in spans for index in range(*span)):
-        is_unit = index and tokens[index - 1][0].isdigit() and f" {tokens[index]}" in source
-        if tokens[index] not in mixed and not (is_unit and tokens[index] in source.split()):
+        if tokens[index] not in kept:
             tokens[index] = _upper(tokens[index], language_of(language or "en"))
     return _joined(tokens, spaces)
 

@@ -48,6 +48,7 @@ _LINE_END = re.compile(r"[\n\r\v\f\x85\u2028\u2029]+")
 _NUMBER = re.compile(r"\d+")
 _SAID_TWICE = re.compile(r"(.+[.!?]) \1")
 _QUOTE = re.compile('["“”„«»]')
+_BRACKET = re.compile(r'["“”„«»()（）\[\]「」<>]')
 _SINGLE_QUOTE = re.compile(r"(?<!\w)['‘’]|['‘’](?!\w)")
 _UNIT = re.compile(r"(?<!\d)(\d++) ?([kMGTPmµμn]?(?:Wh?|V|Ah?|Hz|Pa|J|N|bit|bps|[BbLmgs]))\b")
 _UNKNOWN_TOKENS = ("⁇", "<unk>", "\ufffd")
@@ -76,9 +77,13 @@ def find_fault(source: str, target: str, languages: Languages, limits: Threshold
         return Fault.COPIED
     if any(token in target and token not in source for token in _UNKNOWN_TOKENS):
         return Fault.UNKNOWN
-    if not _is_balanced(target) and _is_balanced(source) and not _SINGLE_QUOTE.search(source):
-        return Fault.UNBALANCED
-    return None
+    return Fault.UNBALANCED if loses_partner(source, target) else None
+
+
+def loses_partner(source: str, target: str) -> bool:
+    if not _BRACKET.search(target):
+        return False
+    return not _is_balanced(target) and _is_balanced(source) and not _SINGLE_QUOTE.search(source)
 
 
 def find_fault_in_joined(
@@ -175,18 +180,19 @@ def _commonest(words: list[str]) -> int:
 
 
 def _is_copy(source_words: list[str], target_words: list[str], languages: Languages) -> bool:
-    """One or two words are too often the same in both languages to tell."""
+    """One word is too often the same in both languages to tell, and two may be a name."""
     if None in languages or len({language_of(code or "") for code in languages}) == 1:
         return False
     words = [word for word in source_words if word.isalpha()]
     kept = set(target_words)
     # In a text of capitals, models translate a word or two and take the rest for names.
     share = 0.7 if all(map(str.isupper, words)) else 0.9
-    return len(words) >= 3 and sum(word in kept for word in words) >= share * len(words)
+    is_phrase = len(words) >= 3 or (len(words) == 2 and words[1].islower())
+    return is_phrase and sum(word in kept for word in words) >= share * len(words)
 
 
 def _is_balanced(text: str) -> bool:
     return len(_QUOTE.findall(text)) % 2 == 0 and all(
         sum(map(text.count, opening)) == sum(map(text.count, closing))
-        for opening, closing in [("(（", ")）"), ("[", "]"), ("「", "」")]
+        for opening, closing in [("(（", ")）"), ("[", "]"), ("「", "」"), ("<", ">")]
     )

@@ -1,29 +1,39 @@
 """Restores a capital that the model's vocabulary lacks, as in t5-small's `⁇ffnen`.
 
-The model is asked how likely the word is with each lower-case letter in that place.
+Unless its vocabulary spells the word in one way only, the model is asked how likely the word is
+with each lower-case letter in that place.
 """
 
-from collections.abc import Sequence
+import math
+from collections import Counter
+from collections.abc import Container, Sequence
+from functools import lru_cache
 from typing import Protocol
 
 import regex
 
+from ct2serve.text.quality.values import Languages, locale_of
+
 # SentencePiece puts spaces around its sign for an unknown token.
 _BROKEN_WORD = regex.compile(r"(?<=^|[ \p{P}]) ?⁇ (\p{Ll}{1,40})(?!\p{L}| ⁇)")
-_MOST_LETTERS = 4
-# Log-probabilities of the whole word. The likeliest spelling needs no rival if it scores this well.
-_CLEAR_SCORE = -12
-# Otherwise a spelling must reach this, and lead all others by so much.
-_LEAST_SCORE = -22
-_LEAST_LEAD = 4
-
-# A source, its translation up to a broken word, and that word without its first letter.
-_Gap = tuple[str, str, str]
+_MOST_SPELLINGS = 8
+# Scoring takes time for each word, and those far before the broken one hardly matter.
+_WORDS_BEFORE = 6
+# A spelling needs no score if the vocabulary gives it this lead over any other.
+_DECISIVE_LEAD = 3.5
+# Otherwise the log-probability that it must reach, and its least lead, its weight included.
+_LEAST_SCORE = -20
+_LEAST_LEAD = 2
+# In a language's names for countries and languages, a rarer letter is a foreign one.
+_LEAST_USES = 8
 
 
 class Scorer(Protocol):
-    def spellings(self, ending: str) -> list[str]:
-        """The words that a letter without a capital makes with `ending`, the likeliest first."""
+    languages: Languages
+
+    def spellings(self, ending: str, letters: Container[str] | None) -> dict[str, float]:
+        """The words that those of `letters` without a capital make with `ending`, and how much
+        the vocabulary favours each."""
 
     def score(self, pairs: Sequence[tuple[str, str]]) -> list[list[float]]:
         """For each source and translation, the log-probability of each of the latter's characters.
@@ -34,18 +44,31 @@ class Scorer(Protocol):
 
 def with_letters_restored(scorer: Scorer, pairs: Sequence[tuple[str, str]]) -> list[str]:
     """Each translation, with the letters for which the evidence is clear."""
-    spellings = {
-        (source, text[: found.start()], found[1]): scorer.spellings(found[1])[:_MOST_LETTERS]
-        for source, text in pairs
-        for found in _BROKEN_WORD.finditer(text)
-    }
-    first = _scored(scorer, {gap: words[:1] for gap, words in spellings.items()})
-    chosen = {gap: own[0][1] for gap, own in first.items() if own and own[0][0] >= _CLEAR_SCORE}
-    unclear = {gap: words[1:] for gap, words in spellings.items() if gap not in chosen}
-    for gap, others in _scored(scorer, unclear).items():
-        ranked = sorted(first[gap] + others, reverse=True)
-        if len(ranked) > 1 and ranked[0][0] >= max(_LEAST_SCORE, ranked[1][0] + _LEAST_LEAD):
-            chosen[gap] = ranked[0][1]
+    letters = _letters_of(scorer.languages[1])
+    # By the source, the translation up to the broken word, and that word's ending.
+    chosen: dict[tuple[str, str, str], str] = {}
+    unclear: dict[tuple[str, str, str], dict[str, float]] = {}
+    for source, text in pairs:
+        for found in _BROKEN_WORD.finditer(text):
+            gap, weights = (
+                (source, text[: found.start()], found[1]),
+                scorer.spellings(found[1], letters),
+            )
+            if len(weights) > 1 and (word := _leader(weights, _DECISIVE_LEAD)):
+                chosen[gap] = word
+            else:
+                unclear[gap] = dict(Counter(weights).most_common(_MOST_SPELLINGS))
+    questions = [
+        (source, " ".join(before.split(" ")[-_WORDS_BEFORE - 1 :]) + word)
+        for (source, before, _), weights in unclear.items()
+        for word in weights
+    ]
+    answers = iter(scorer.score(questions))
+    for gap, weights in unclear.items():
+        scores = {word: sum(own[-len(word) :]) for word in weights if (own := next(answers))}
+        word = _leader({word: score + weights[word] for word, score in scores.items()}, _LEAST_LEAD)
+        if word and scores[word] >= _LEAST_SCORE:
+            chosen[gap] = word
 
     def restored(source: str, text: str) -> str:
         def word(found: regex.Match[str]) -> str:
@@ -58,12 +81,15 @@ def with_letters_restored(scorer: Scorer, pairs: Sequence[tuple[str, str]]) -> l
     return [restored(*pair) for pair in pairs]
 
 
-def _scored(
-    scorer: Scorer, spellings: dict[_Gap, list[str]]
-) -> dict[_Gap, list[tuple[float, str]]]:
-    questions = [(gap[0], gap[1] + word) for gap, words in spellings.items() for word in words]
-    answers = iter(scorer.score(questions))
-    return {
-        gap: [(sum(scores[-len(word) :]), word) for word in words if (scores := next(answers))]
-        for gap, words in spellings.items()
-    }
+def _leader(scores: dict[str, float], least_lead: float) -> str | None:
+    best, rival, *_ = sorted([*scores.values(), -math.inf, -math.inf], reverse=True)
+    return max(scores, key=scores.__getitem__) if scores and best >= rival + least_lead else None
+
+
+@lru_cache(maxsize=512)
+def _letters_of(language: str | None) -> frozenset[str] | None:
+    """A shared vocabulary has the letters of other languages too, and German needs no `È`."""
+    if not (locale := locale_of(language)):
+        return None
+    names = "".join([*locale.territories.values(), *locale.languages.values()]).lower()
+    return frozenset(letter for letter, uses in Counter(names).items() if uses >= _LEAST_USES)

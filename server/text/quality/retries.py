@@ -16,7 +16,14 @@ from ct2serve.config.schema import Checks
 from ct2serve.converters.folder.manifest import Thresholds
 from ct2serve.text.markup.splitting import clause_end, middle
 from ct2serve.text.markup.writing import gap_after, has_letters, weight
-from ct2serve.text.quality.checks import Fault, find_fault, find_fault_in_joined, is_empty, tidied
+from ct2serve.text.quality.checks import (
+    Fault,
+    find_fault,
+    find_fault_in_joined,
+    is_empty,
+    loses_partner,
+    tidied,
+)
 from ct2serve.text.quality.letters import Scorer, with_letters_restored
 from ct2serve.text.quality.standins import STYLES, Masked, hidden_spans
 from ct2serve.text.quality.values import Languages
@@ -27,6 +34,7 @@ _LABEL = 50
 # Halves, which can join any batch, are the cheaper cure for anything longer.
 _LONGEST_FOR_BEAM = 120
 _SHORTEST_TO_HALVE = 16
+_LONGEST_ACRONYM = 3
 
 _LEFT_AS_IT_WAS = {Fault.UNREADABLE, Fault.TOO_LONG, Fault.LOST, Fault.EMPTY, Fault.LOOPING}
 _MINOR_FAULTS = {Fault.UNKNOWN, Fault.UNBALANCED}
@@ -160,19 +168,16 @@ class _Attempts:
     def suits_beam_search(self) -> bool:
         if self.best.fault is Fault.UNSURE:
             return False  # Beam search finds a likelier invention, which would then pass.
-        if self.best.fault is Fault.COPIED and self.text.isupper():
-            return False  # Lower case is the better cure.
         halves_would_do = self.best.fault not in (Fault.LOST, Fault.LONG)
         return self._tried and not (halves_would_do and self._is_long)
 
     def lower_case(self) -> bool:
         """Models take a capitalised heading for a name."""
-        if self.best.fault is not Fault.COPIED or (self._is_long and not self.text.isupper()):
+        if self.best.fault is not Fault.COPIED or self._is_long:
             return False
         heading = self.masked.text
-        longest_acronym = 0 if heading.isupper() else 3
         lowered = (
-            w.lower() if w.isalpha() and (w.istitle() or len(w) > longest_acronym) else w
+            w.lower() if w.isalpha() and (w.istitle() or len(w) > _LONGEST_ACRONYM) else w
             for w in heading.split(" ")
         )
         self.masked.text = heading[0] + " ".join(lowered)[1:]
@@ -238,13 +243,16 @@ class _Attempts:
         if self._led_in:
             if not (found := _LED_IN.fullmatch(output)):
                 return Outcome(self.text, fault=Fault.LOST)
-            output = found[1]
+            output = found[1][:1].upper() + found[1][1:] if source[0].isupper() else found[1]
         output = tidied(source, output, self._decoder.languages)
         restored = self.masked.restore(output)
         if restored is None:
             return Outcome(self.text, fault=Fault.LOST)
         is_lost = self._hidden and has_letters(self.text) and not has_letters(restored)
         fault = Fault.EMPTY if is_lost else self._fault(output, candidate)
+        # The vocabulary may lack one bracket of a pair, which the model then never saw.
+        if self._hidden and not fault and self._decoder.checks != "off":
+            fault = Fault.UNBALANCED if loses_partner(self.text, restored) else None
         if not candidate.finished and (self._decoder.capped or fault not in _LEFT_AS_IT_WAS):
             fault = Fault.CUT_OFF
         if fault in _LEFT_AS_IT_WAS:

@@ -1,6 +1,7 @@
 """Numbers, amounts and clock times keep their value, however a language writes them."""
 
 import re
+from collections import defaultdict
 from collections.abc import Iterator
 from decimal import Decimal
 from functools import lru_cache
@@ -27,6 +28,11 @@ _DECADE = re.compile(r"\d+0['’]?s\b")
 _SCALED = regex.compile(
     rf"(?i)illi[oa]|\dm\b|\dbn|\dk\b|\bm(?:io|rd)\b|thousand|tausend|mille|[{SPACELESS}\p{{Hangul}}]"
 )
+_WORD_AFTER_NUMBER = re.compile(r"\d[ -]?([^\W\d]{5,})")
+_MILLIONS = re.compile(rf"\d(?:[.,{_SPACES}]?\d{{3}}){{2}}")
+_NEGATIVE = re.compile(r"(?<![^\s(])(?<!\d )[-−][$€£¥₹]?\d")
+_DASH = re.compile(r"[-−–－]")
+_SPACELESS = regex.compile(rf"[{SPACELESS}\p{{Hangul}}]")
 _PRICE_END = re.compile(r"[$€£¥₹] ?(?:\d++[.,](?=\d))*+(\d++)")
 _CURRENCY = regex.compile(r"\p{Sc}|\b[A-Z]{3}\s?\d")
 _TIME = re.compile(r"([01]?\d|2[0-4]):([0-5]\d)(?::[0-5]\d)?")
@@ -66,8 +72,14 @@ def with_amounts_mended(source: str, target: str, languages: Languages) -> str:
 
 
 def loses_value(source: str, target: str, languages: Languages) -> bool:
-    if not _DIGITS.search(source):
+    if not (numbers := _NUMBER.findall(source)):
         return False
+    if _NEGATIVE.search(source) and not _DASH.search(target):
+        return True
+    if _lacks_scale(source, target, languages):
+        return True
+    if numbers == _NUMBER.findall(target):
+        return _lacks_currency(source, target)
     digits = _digits(target)
     if not all(number in digits for number in _EXACT_NUMBER.findall(source)):
         return True
@@ -111,11 +123,42 @@ def _values(text: str, languages: tuple[str | None, ...], any_scale: bool) -> li
 
 def _readings(number: str, language: str | None) -> Iterator[Decimal]:
     """One value, or none if it is no number there. An unknown language may use either point."""
-    locale = _locale(language)
+    locale = locale_of(language)
     points = locale.number_symbols["latn"]["decimal"] if locale else ".,"
     for point in points:
         if point in _WELL_FORMED and (parts := _WELL_FORMED[point].fullmatch(number)):
             yield Decimal(f"{_digits(parts[1])}.{_digits(parts[2] or '0')}")
+
+
+def _lacks_scale(source: str, target: str, languages: Languages) -> bool:
+    """A billion is no German "Billion". A language that counts in other steps is not judged."""
+    words = [word.lower() for word in _WORD_AFTER_NUMBER.findall(source)]
+    if not words or _MILLIONS.search(target):
+        return False
+    ours, theirs = map(_scales, languages)
+    return any(
+        scale in theirs and any(map(pattern.fullmatch, words)) and not theirs[scale].search(target)
+        for scale, pattern in ours.items()
+    )
+
+
+@lru_cache(maxsize=512)
+def _scales(language: str | None) -> dict[int, re.Pattern[str]]:
+    """How it writes a million, a billion and a trillion: with any ending, or abbreviated."""
+    if not (locale := locale_of(language)):
+        return {}
+    names: defaultdict[int, set[str]] = defaultdict(set)
+    for length, ending in [("long", r"\w{0,3}"), ("short", "")]:
+        for formats in locale.compact_decimal_formats.get(length, {}).values():
+            for scale in (10**6, 10**9, 10**12):
+                pattern = formats[str(scale)].pattern if str(scale) in formats else ""
+                if pattern.count("0") == 1 and (name := re.findall(r"[^\s0'.]+", pattern)):
+                    names[scale].add(r"\s".join(map(re.escape, name)) + ending)
+    return {
+        scale: re.compile(rf"(?i)(?<![^\W\d])(?:{'|'.join(own)})(?![^\W\d])")
+        for scale, own in names.items()
+        if not any(map(_SPACELESS.search, own))
+    }
 
 
 def _lacks_currency(source: str, target: str) -> bool:
@@ -136,12 +179,12 @@ def _converted(match: regex.Match[str]) -> str:
 
 
 def _counts_to_twelve(language: str | None) -> bool:
-    locale = _locale(language)
+    locale = locale_of(language)
     return locale is None or "H" not in locale.time_formats["short"].pattern
 
 
 @lru_cache(maxsize=512)
-def _locale(language: str | None) -> Locale | None:
+def locale_of(language: str | None) -> Locale | None:
     try:
         return Locale.parse(language_of(language)) if language else None
     except (ValueError, UnknownLocaleError):

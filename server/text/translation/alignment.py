@@ -8,7 +8,7 @@ is no third: CTranslate2 gives one head of one layer, which for most models show
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from ct2serve.text.markup.matching import Evidence, Span, ranked_windows, verbatim
+from ct2serve.text.markup.matching import Evidence, Span, Window, is_sure, ranked_windows, verbatim
 from ct2serve.text.markup.writing import TOKEN, is_punctuation
 from ct2serve.text.translation.stage import Stage
 
@@ -24,17 +24,23 @@ def find_evidence(stages: Sequence[Stage], phrases: Sequence[Phrase]) -> list[Ev
     """About the last translation. With a pivot, each phrase is first found in the one between."""
     spans = [phrase.span for phrase in phrases]
     evidence: list[Evidence] = []
+    doubtful: set[int] = set()
     for number, stage in enumerate(stages):
         pairs = [(phrase.texts[number], phrase.texts[number + 1]) for phrase in phrases]
         evidence = _ask(stage, pairs, spans)
-        if stage is not stages[-1]:
-            spans = list(map(best_span, pairs, spans, evidence))
+        if number < len(stages) - 1:
+            for index, windows in enumerate(map(windows_for, pairs, spans, evidence)):
+                stage.session.context.check()
+                spans[index] = windows[0][1:]
+                doubtful.update([] if is_sure(windows[0], windows) else [index])
+    for index in doubtful:
+        evidence[index].is_doubtful = True
     return evidence
 
 
-def best_span(pair: tuple[str, str], span: Span, evidence: Evidence) -> Span:
+def windows_for(pair: tuple[str, str], span: Span, evidence: Evidence) -> list[Window]:
     source, target = map(TOKEN.findall, pair)
-    return ranked_windows(source, span, target, evidence)[0][1:]
+    return ranked_windows(source, span, target, evidence)
 
 
 def _ask(stage: Stage, pairs: list[tuple[str, str]], spans: list[Span]) -> list[Evidence]:
@@ -43,6 +49,7 @@ def _ask(stage: Stage, pairs: list[tuple[str, str]], spans: list[Span]) -> list[
     hints = dict(zip(distinct, stage.translate(distinct, checked=False), strict=True))
     evidence, unclear, questions = [], [], []
     for (before, phrase, after), (_, target) in zip(divided, pairs, strict=True):
+        stage.session.context.check()
         hint = hints[phrase]
         evidence.append(own := Evidence(TOKEN.findall(hint.text) if hint.score is not None else ()))
         # Scoring costs about as much as translating, and a hint that is there in full needs none.

@@ -9,7 +9,7 @@ from ct2serve.text.markup.sentences import Sentence
 from ct2serve.text.markup.writing import TOKEN
 from ct2serve.text.quality.capitals import in_sentence_case, raised
 from ct2serve.text.quality.retries import Outcome
-from ct2serve.text.translation.alignment import Phrase, best_span, find_evidence
+from ct2serve.text.translation.alignment import Phrase, find_evidence, windows_for
 from ct2serve.text.translation.stage import Stage
 
 _DOUBTFUL = "some of its markup may not be around the right words"
@@ -59,7 +59,8 @@ class _Draft:
         if self.is_shouted:
             text = raised(text, [(0, len(TOKEN.findall(text)))], self.sentence.text, language)
         elif self.capitals:
-            spans = [best_span((source, text), own, self.evidence[own]) for own in self.capitals]
+            ranked = (windows_for((source, text), own, self.evidence[own]) for own in self.capitals)
+            spans = [windows[0][1:] for windows in ranked]
             text = raised(text, spans, self.sentence.text, language)
         return self.sentence.rebuilt(text, self.evidence)
 

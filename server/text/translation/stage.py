@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Mapping, Sequence
 from dataclasses import replace
 from itertools import accumulate, pairwise
 from typing import Any
@@ -86,10 +86,11 @@ class Stage:
         return self._model.alphabet.missing_from(text)
 
     def count_tokens(self, word: str) -> int:
-        return len(self._model.source_tokenizer.encode(word))
+        """Without the bare sign for a space, which SentencePiece sets before "a" or "he"."""
+        return sum(token != "▁" for token in self._model.source_tokenizer.encode(word))
 
-    def spellings(self, ending: str) -> list[str]:
-        return self._model.alphabet.spellings(ending)
+    def spellings(self, ending: str, letters: Container[str] | None) -> dict[str, float]:
+        return self._model.alphabet.spellings(ending, letters)
 
     def score(self, pairs: Sequence[tuple[str, str]]) -> list[list[float]]:
         """For each source and translation, the log-probability of each of the latter's characters.
@@ -128,7 +129,14 @@ class Stage:
                 for outputs in model.passthrough.translate(self.session, inputs, decoding)
             ]
         else:
-            jobs = (model.job(tokens[index], frame, decoding) for index in fitting)
+            retries = self.checks == "retry" and not self.capped
+            jobs = (
+                # A source that repeats itself needs a translation that does.
+                model.job(
+                    own, frame, decoding, stops_at_loop=retries and 2 * len(set(own)) > len(own)
+                )
+                for own in map(tokens.__getitem__, fitting)
+            )
             least = self._least_score(decoding)
             results = [
                 [

@@ -36,12 +36,21 @@ def test_a_piece_is_hidden_and_its_sentence_stays_whole(fake, piece):
         "Salt & vinegar [sic] is the #1 choice, e.g. here.",
         "We don`t and can`t.",
         "If a < b and c > d, stop.",
+        "If a <b, go from c -> d.",
+        "Take 2 * 3 or 5* hotels, *.zz and a_ too.",
+        "AT&T and R&D sell black&white sets.",
     ],
 )
 def test_ordinary_prose_reaches_the_model_as_it_is(fake, text):
     engine = Recorder()
     fake(engine).translate(text)
     assert engine.seen == [text]
+
+
+def test_prose_between_angle_brackets_is_part_of_its_sentence(fake):
+    engine = Recorder()
+    assert fake(engine).translate("Press <the red key> now.").text == "PRESS <THE RED KEY> NOW."
+    assert engine.seen[0] == "Press the red key now."
 
 
 def test_a_link_leaves_the_punctuation_after_it_to_the_sentence(fake):
@@ -99,6 +108,42 @@ def test_tags_in_plain_text_go_around_their_words(fake):
         phrasebook({"Read the terms now": "Jetzt die Regeln lesen", "the terms": "die Regeln"})
     )
     assert service.translate("Read <0>the terms</0> now").text == "Jetzt <0>die Regeln</0> lesen"
+
+
+@pytest.mark.parametrize(
+    "pair",
+    ["**|**", "*|*", "_|_", "~~|~~", "[|](/a)", '![|](a.png "A")', "[|][ref]", "<a b=c open>|</a>"],
+)
+def test_markdown_and_tags_with_attributes_go_around_their_words(fake, pair):
+    service = fake(
+        phrasebook({"Read the terms now": "Jetzt die Regeln lesen", "the terms": "die Regeln"})
+    )
+    result = service.translate(f"Read {pair.replace('|', 'the terms')} now")
+    assert (result.text, result.warnings) == (f"Jetzt {pair.replace('|', 'die Regeln')} lesen", [])
+
+
+def test_a_count_that_the_model_spells_out_is_tried_as_a_larger_number(fake):
+    service = fake(phrasebook({"Take 27 eggs": "Nimm viele Eier"}))
+    assert service.translate("Take %d eggs").text == "TAKE %d EGGS"
+
+
+def test_a_count_is_told_from_the_texts_own_numbers(shouting):
+    assert shouting.translate("Put %d of 27 in 38 for {a}").text == "PUT %d OF 27 IN 38 FOR {a}"
+
+
+@pytest.mark.parametrize(
+    ("source", "output", "expected"),
+    [
+        ("E&xit", "Beenden", "&Beenden"),
+        ("&Save as...", "Als Datei speichern...", "Als Datei &speichern..."),
+        ("Cu&t", "Schnitt", "Schni&tt"),
+        ("&Open...", "打开...", "打开(&O)..."),
+        (r"Don\'t say \"no\"", 'N\'dis pas "non"', r"N\'dis pas \"non\""),
+    ],
+)
+def test_a_label_keeps_one_mnemonic_and_its_escapes(fake, source, output, expected):
+    service = fake(phrasebook({source.replace("&", "").replace("\\", ""): output}))
+    assert service.translate(source).text == expected
 
 
 def test_a_symbol_must_be_in_both_vocabularies_and_a_letter_in_the_sources(tmp_path):

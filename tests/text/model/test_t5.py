@@ -29,8 +29,13 @@ def test_a_long_sentence_keeps_every_clause(german):
 def test_input_beyond_the_models_limit_keeps_its_end(t5_server):
     (result,) = t5_server.translate("red fox " * 400 + "goodbye", target="de")
     assert re.search("goodbye|abschied|wiedersehen", result["text"][-60:].lower())
-    # The checks count whole repeats, so a piece can gain or lose half of one.
-    assert abs(result["text"].lower().count("fuchs") - 400) <= 10 or result["warnings"]
+    assert 390 <= result["text"].lower().count("fuchs") <= 400 or result["warnings"]
+
+
+@pytest.mark.parametrize(("target", "word"), [("de", "fuchs|fox"), ("fr", "renard|fox")])
+def test_one_repeat_too_many_is_mended_or_reported(t5_server, target, word):
+    (result,) = t5_server.translate(" ".join(["fox red"] * 5), target=target)
+    assert len(re.findall(word, result["text"].lower())) == 5 or result["warnings"]
 
 
 def test_a_script_that_the_model_lacks_comes_back_with_a_warning(t5_server):
@@ -74,6 +79,154 @@ def test_tags_go_around_the_matching_words(t5_server, german):
         "The <b>red</b> <i>car</i> is fast.", target="fr", format="html"
     )
     assert "<i>voiture</i> <b>rouge</b>" in french["text"]
+
+
+@pytest.mark.parametrize(
+    ("button", "name"), [("Save", "Speichern"), ("Cancel", "Abbrechen"), ("Next", "Weiter")]
+)
+def test_a_tag_goes_around_a_buttons_name(t5_server, button, name):
+    (result,) = t5_server.translate(
+        f"Click <b>{button}</b> to continue.", target="de", format="html"
+    )
+    assert f"auf <b>{name}</b>" in result["text"]
+
+
+def test_a_tag_follows_a_word_that_is_translated_otherwise_alone(german):
+    assert re.search(
+        r"auf <b>[A-Z]\w+</b>", german("Click <b>Apply</b> to continue.", format="html")
+    )
+    assert "<i>ändern</i>" in german("You can <i>change</i> your name at any time.", format="html")
+
+
+def test_markdown_emphasis_has_no_space_inside_its_marks(t5_server):
+    (result,) = t5_server.translate("Click **Next** to continue.", target="fr")
+    assert " **Suivant** " in result["text"]
+
+
+def test_markdown_labels_keep_their_spelling_and_their_words(german):
+    assert "alt[^note] " in german("The bridge is old[^note] and narrow.")
+    assert re.search(r"\[(\w+ )?Handbuch\]\[ref\]", german("See [the manual][ref] for details."))
+
+
+def test_an_empty_tag_keeps_the_spaces_around_it(german):
+    assert ' <x id="20"></x> neue' in german('We have <x id="20"></x> new messages.')
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "Where are you going?",
+        "Thank you for coming.",
+        "Please close the door when you leave.",
+        "What happened to your brother?",
+        "It's going to rain tomorrow.",
+        "The software is provided without any warranty.",
+        "She said he signed a deal.",
+    ],
+)
+def test_capitals_get_the_wording_of_sentence_case(german, text):
+    assert german(text.upper()) == german(text).upper()
+
+
+def test_a_word_in_capitals_is_translated_and_raised_again(german):
+    assert german("WARNING: The surface is hot.").startswith("WARNUNG: Die ")
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "The gov\u00adern\u00adment pub\u00adlished the in\u00adformation yes\u00adterday.",
+        "The gov\u200bernment published the infor\u200bmation yesterday.",
+        "It is a well\u2011known long\u2011term\u00a0problem.",
+    ],
+)
+def test_invisible_characters_do_not_change_the_wording(german, text):
+    plain = text.translate({0xAD: "", 0x200B: "", 0x2011: "-", 0xA0: " "})
+    assert german(text) == german(plain)
+
+
+@pytest.mark.parametrize(
+    ("text", "words"),
+    [
+        ("Open the door.", ["Öffnen"]),
+        ("The doctors announced the change.", ["Ärzte", "Änderung"]),
+        ("Oil is expensive.", ["Öl"]),
+        ("Egypt is hot.", ["Ägypten"]),
+    ],
+)
+def test_a_capital_that_the_vocabulary_lacks_is_restored(german, text, words):
+    assert set(words) <= set(re.findall(r"\w+", german(text)))
+
+
+@pytest.mark.parametrize(
+    ("text", "times"),
+    [
+        ("The shop opens at 9 pm and closes at 11:30 pm.", ["21:00", "23:30"]),
+        ("The shop closes at 11:30 pm.", ["23:30"]),
+        ("The flight lands at 12:30 am.", ["0:30"]),
+    ],
+)
+def test_clock_times_keep_their_value(german, text, times):
+    assert re.findall(r"\d+:\d+", german(text).replace(".", ":")) == times
+
+
+def test_a_doubtful_capital_is_never_guessed(t5_server):
+    (result,) = t5_server.translate("The doctors went to Austria.", target="de")
+    assert "Österreich" in result["text"] or ("⁇sterreich" in result["text"] and result["warnings"])
+
+
+def test_an_amount_keeps_its_value(german):
+    assert re.search(r"1,250\.50|1[. ]?250,50", german("It costs $1,250.50 today."))
+
+
+@pytest.mark.parametrize("count", ["%d", "{count}", "{0}", "10⁶"])
+def test_a_counts_placeholder_reads_as_a_number(german, count):
+    assert f"{count} Dateien" in german(f"Delete {count} files?")
+
+
+@pytest.mark.parametrize("label", ["Page 1 of 9", "Page %d of %d", "Page {page} of {total}"])
+def test_a_short_label_does_not_come_back_in_english(german, label):
+    assert german(label) == label.replace("Page", "Seite").replace(" of ", " von ")
+
+
+def test_a_placeholder_at_the_start_is_a_count_only_before_a_noun(german):
+    assert german("%s files were deleted.").startswith("%s Dateien")
+    assert german("%s likes your post.").startswith("%s mag")
+
+
+@pytest.mark.parametrize(
+    ("text", "kept"),
+    [
+        ("We counted 10<sup>6</sup> cells in the year 2019.", "10<sup>6</sup> Zellen"),
+        ("Weight (10<sup>3</sup>kg)", "(10<sup>3</sup>kg)"),
+        ("Length of the road (10<sup>4</sup>km)", "(10<sup>4</sup>km)"),
+    ],
+)
+def test_an_exponent_stays_with_its_number_and_its_unit(german, text, kept):
+    assert kept in german(f"<p>{text}</p>", format="html")
+
+
+def test_prose_between_angle_brackets_is_translated_and_keeps_both(german):
+    assert re.search("<Ihren? Namen?>", german("Type <your name> here."))
+
+
+def test_a_glossary_term_may_look_like_a_file_name(german):
+    assert german("We use Node.js.", glossary={"Node.js": "NodeJS"}).endswith(" NodeJS.")
+
+
+@pytest.mark.parametrize("space", [" ", "\n  "])
+def test_plural_branches_are_translated_and_their_syntax_is_not(german, space):
+    message = "{count, plural,_one {You have # item}_other {You have # items}}".replace("_", space)
+    pattern = re.escape(message).replace(r"You\ have", "Sie haben")
+    assert re.fullmatch(re.sub("items?", r"(?!item)\\w+", pattern), german(message))
+
+
+def test_escapes_and_mnemonics_do_not_stop_the_translation(t5_server, german):
+    assert re.fullmatch(r"Sie haben keinen \w+\.", german(r"You don\'t have access."))
+    assert r"n\'avez" in t5_server.translate(r"You don\'t have access.", target="fr")[0]["text"]
+    for label in ("Save &as...", "E&xit"):
+        assert german(label).count("&") == 1
+        assert german(label).replace("&", "") == german(label.replace("&", ""))
 
 
 def test_line_breaks_in_html_do_not_change_the_wording(german):

@@ -132,6 +132,11 @@ def test_warnings_are_capped_and_the_rest_counted(echoing):
         ("It is 100 percent sure.", "Es ist hundertprozentig sicher.", None),
         ("In the 1990s it rose.", "In den 90ern stieg es.", None),
         ("SAVE YOUR CHANGES NOW", "SAVE YOUR CHANGES JETZT", "COPIED"),
+        ("fox red " * 5, "Fuchs " + "roter Fuchs " * 5, "LOOPING"),
+        ("fox red " * 5, "Fuchs rot " * 5, None),
+        ("Page 1 of 9", "Page 1 of 9", "COPIED"),
+        ("New York", "New York", None),
+        ("Type <a name> here.", "Gib <einen Namen ein.", "UNBALANCED"),
         ("Wait for me.", "...", "EMPTY"),
     ],
 )

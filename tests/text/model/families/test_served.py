@@ -1,5 +1,6 @@
 """Every family through one running server. The fixtures have learnt a toy language."""
 
+import re
 import shutil
 from concurrent.futures import ThreadPoolExecutor
 
@@ -43,6 +44,16 @@ def server(tmp_path_factory):
     models["together"] = models["nllb"] | {"batching": {"max_wait_ms": 30_000, "max_size": 2}}
     with run_server(root, {"models": models}) as client:
         yield client
+
+
+@pytest.mark.parametrize("model", NAMES)
+def test_every_family_scores_words_for_a_tag_or_warns(server, model):
+    text = "The <b>well</b> is dry."
+    (result,) = server.translate(text, model=model, source="en", target="de", format="html")
+    assert result["text"].replace("<b>", "").replace("</b>", "") == translate(
+        server, model, "en", "de"
+    )
+    assert re.search("<b>(Der )?Brunnen</b>", result["text"]) or "markup" in result["warnings"][0]
 
 
 def translate(server, model, source, target, text=WELL):
