@@ -86,7 +86,7 @@ _ATTRIBUTES = (
     rf"|(?:\s++(?:[\w:.-]++=[^\s<>]*+|\w*+[-:@#*][\w:.-]++|{_BARE_ATTRIBUTES})){{0,40}}+\s*+/?"
 )
 _TAG = rf"<(?P<closing>/)?(?P<name>[a-zA-Z0-9][\w:.-]{{0,40}}+)(?:{_ATTRIBUTES})>"
-# Markdown's links and emphasis, and the brackets of `<your name>`, which go around words as tags do.
+# Markdown's links and emphasis, and the brackets of `<your name>`, go around words as tags do.
 _LINK_END = r"\](?:\([^\s()]{1,500}+(?: \"[^\"\n]{0,200}+\")?\)|\[[^\[\]\n]{0,100}+\])"
 _EMPHASIS = r"(?:\*{1,3}+|_{1,2}+|~~)"
 _MARKDOWN = (
