@@ -6,6 +6,7 @@ import pytest
 from click.testing import CliRunner
 
 from ct2serve.cli import main
+from ct2serve.kernels import Status
 from tests.conftest import T5
 from tests.servers import run_server, write_config
 
@@ -149,3 +150,14 @@ def test_the_table_has_each_model_and_the_problems(t5, tmp_path):
     assert done.exit_code == 1
     assert "232 MiB" in next(line for line in done.stdout.splitlines() if line.startswith("t5"))
     assert "Problems:\n- Model 'gone'" in done.stdout
+
+
+def test_it_names_the_kernels_or_says_why_they_are_off(check, t5, tmp_path, monkeypatch):
+    config = write_config(tmp_path, {"models": {"t5": t5}})
+    monkeypatch.setattr("ct2serve.kernels.activate", lambda: Status("avx2"))
+    assert check(config)["kernels"] == "avx2"
+    monkeypatch.setattr("ct2serve.kernels.activate", lambda: Status(reason="they were not built"))
+    report = check(config)
+    assert (report["ok"], report["kernels"]) == (True, None)
+    text = CliRunner().invoke(main, ["check", "-c", str(config)]).stdout
+    assert "The CPU kernels are off: they were not built." in text

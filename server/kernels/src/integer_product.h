@@ -14,37 +14,40 @@ using engine::CACHE_LINE, engine::ceil_divide, engine::dim_t;
 // Without VNNI, each pair of products saturates at 16 bits. It does so in the engine too.
 #ifdef WITH_AVX512
 using Vector = __m512i;
+// With the intrinsics' own type, GCC would copy every sum twice in each step.
+using Sums = int32_t __attribute__((vector_size(64)));
 constexpr int TILE_ROWS = 4;
 constexpr dim_t MAX_ROWS = 64;
 
 inline Vector load(const void* from) { return _mm512_loadu_si512(from); }
-inline void add_products(Vector& sums, Vector a, Vector b) {
+inline void add_products(Sums& sums, Vector a, Vector b) {
 #ifdef WITH_VNNI
-  sums = _mm512_dpbusd_epi32(sums, a, b);
+  sums = Sums(_mm512_dpbusd_epi32(Vector(sums), a, b));
 #else
   const Vector pairs = _mm512_maddubs_epi16(a, b);
-  sums = _mm512_add_epi32(sums, _mm512_madd_epi16(pairs, _mm512_set1_epi16(1)));
+  sums += Sums(_mm512_madd_epi16(pairs, _mm512_set1_epi16(1)));
 #endif
 }
-inline __m256i fold(Vector sums) {
+inline __m256i fold(Sums sums) {
   // The unmasked forms trip a false warning in GCC 12's own header.
-  return _mm256_add_epi32(_mm512_maskz_extracti64x4_epi64(0xf, sums, 0),
-                          _mm512_maskz_extracti64x4_epi64(0xf, sums, 1));
+  return _mm256_add_epi32(_mm512_maskz_extracti64x4_epi64(0xf, Vector(sums), 0),
+                          _mm512_maskz_extracti64x4_epi64(0xf, Vector(sums), 1));
 }
 #else
 using Vector = __m256i;
+using Sums = Vector;
 constexpr int TILE_ROWS = 2;
 constexpr dim_t MAX_ROWS = 128;
 
 inline Vector load(const void* at) { return _mm256_loadu_si256(static_cast<const Vector*>(at)); }
 // From intrinsics, GCC loads each operand twice and copies every sum, which costs a quarter.
-inline void add_products(Vector& sums, Vector a, Vector b) {
+inline void add_products(Sums& sums, Vector a, Vector b) {
   Vector pairs;
   asm("vpmaddubsw %3, %2, %1; vpmaddwd %4, %1, %1; vpaddd %1, %0, %0"
       : "+x"(sums), "=&x"(pairs)
       : "x"(a), "x"(b), "x"(_mm256_set1_epi16(1)));
 }
-inline __m256i fold(Vector sums) { return sums; }
+inline __m256i fold(Sums sums) { return sums; }
 #endif
 
 constexpr dim_t STEP = sizeof(Vector);
@@ -61,7 +64,7 @@ struct Product {
 };
 
 // The four vectors' sums across their lanes.
-inline __m128i totals(const Vector (&sums)[TILE_COLUMNS]) {
+inline __m128i totals(const Sums (&sums)[TILE_COLUMNS]) {
   const auto add_neighbours = [](__m256i x, __m256i y) {
     return _mm256_add_epi32(_mm256_unpacklo_epi32(x, y), _mm256_unpackhi_epi32(x, y));
   };
@@ -86,7 +89,7 @@ template <int ROWS, int LINES>
   for (int i = 0; i < ROWS; ++i) engine::prefetch(c + i * n, CACHE_LINE);
 
   for (dim_t first = 0; first < BLOCK_COLUMNS; first += TILE_COLUMNS) {
-    Vector sums[ROWS][TILE_COLUMNS] = {};
+    Sums sums[ROWS][TILE_COLUMNS] = {};
     dim_t at = 0;
     do {
       for (int line = 0; line < LINES; ++line) engine::prefetch(b, fetched + line * CACHE_LINE);
