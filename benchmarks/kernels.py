@@ -61,7 +61,9 @@ def main() -> None:
         "--cases", nargs="+", default=["1,1,40", "16,1,400", "16,4,160"], metavar="BATCH,BEAM,COUNT"
     )
     arguments = parser.parse_args()
-    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), max_tasks_per_child=1) as pool:
+    with ProcessPoolExecutor(
+        1, multiprocessing.get_context("spawn"), max_tasks_per_child=1
+    ) as pool:
         rows = [
             pool.submit(measure, arguments, case, switch).result()
             for case in arguments.cases

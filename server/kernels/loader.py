@@ -16,7 +16,7 @@ log = logging.getLogger(__name__)
 _activating = threading.Lock()
 
 # The kernels rely on the engine's insides. docs/kernels.md says how to add a release.
-TESTED_ENGINES = ("4.9.4",)
+TESTED_ENGINES = ("4.9.4", "4.9.5")
 
 
 @dataclass(frozen=True)
@@ -115,16 +115,12 @@ def _test_and_enable(loaded: _Preloaded) -> Status:
 
     from ct2serve.kernels.selftest import first_disagreement
 
-    # The engine does not tell which library it uses, but only MKL has int16.
-    if "int16" in ctranslate2.get_supported_compute_types("cpu"):
-        return Status(
-            reason="the engine uses Intel's MKL here, which packs the weights only once, and they "
-            "have not been measured against it"
-        )
     if function := first_disagreement(loaded.library, ctypes.CDLL(str(loaded.engine_file))):
         return Status(
             reason=f"in the self-test, {function} ({loaded.instruction_set}) disagreed with the "
             "engine. Please report this"
         )
-    loaded.library.ct2serve_enable()
+    # The engine does not tell which library it uses, but only MKL has int16.
+    with_mkl = "int16" in ctranslate2.get_supported_compute_types("cpu")
+    loaded.library.ct2serve_enable(ctypes.c_bool(with_mkl))
     return Status(loaded.instruction_set)

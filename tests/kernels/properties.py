@@ -141,7 +141,7 @@ def gather_reorders_repeats_and_drops_rows(random, count, length, data):
 
 if __name__ == "__main__":
     assert first_disagreement(LIBRARY, ENGINE) is None
-    LIBRARY.ct2serve_enable()
+    LIBRARY.ct2serve_enable(False)
     for name, check in list(globals().items()):
         # The builds differ only in the integer product.
         is_due = INSTRUCTION_SET == "avx2" or name.startswith("integer")

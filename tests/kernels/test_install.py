@@ -31,7 +31,7 @@ def source_archive(tmp_path_factory):
 def install(archive, folder, **variables):
     """Returns a function that runs the installed command."""
     environment = {name: value for name, value in os.environ.items() if name not in ("CC", "CXX")}
-    environment |= {"CT2_USE_MKL": "0", "CT2SERVE_KERNELS": "", **variables}
+    environment |= {"CT2SERVE_KERNELS": "", **variables}
 
     def run(*arguments):
         command = [sys.executable, "-m", *arguments]

@@ -6,17 +6,22 @@ import os
 import shutil
 import subprocess
 import sys
+import tomllib
 
 import pytest
 
 from ct2serve.kernels import activate, selftest
 from ct2serve.kernels.build import SOURCES
 from ct2serve.kernels.functions import Functions
-from ct2serve.kernels.loader import find_tested_engine, preload, runnable_instruction_sets
-from tests.kernels.libraries import needs_compiler
+from ct2serve.kernels.loader import (
+    TESTED_ENGINES,
+    find_tested_engine,
+    preload,
+    runnable_instruction_sets,
+)
+from tests.kernels.libraries import ROOT, needs_compiler
 
-# Without MKL, so that Intel's CPUs test the kernels too.
-ENVIRONMENT = {"CT2_USE_MKL": "0", "CT2SERVE_KERNELS": ""}
+ENVIRONMENT = {"CT2SERVE_KERNELS": ""}
 REPORT = """
 from ct2serve import kernels
 status = kernels.activate()
@@ -85,10 +90,8 @@ def test_the_engine_works_without_them(status_after, preamble, words):
     assert words in reason
 
 
-def test_mkl_is_left_alone():
-    program = "from ct2serve import kernels; print(kernels.activate())"
-    environment = os.environ | ENVIRONMENT | {"CT2_USE_MKL": "1"}
-    assert b"MKL" in subprocess.check_output([sys.executable, "-c", program], env=environment)
+def test_they_work_beside_mkl_as_on_intel_cpus(status_after):
+    assert status_after(CT2_USE_MKL="1") == (runnable_instruction_sets()[0], None)
 
 
 def test_a_damaged_library_is_named(tmp_path):
@@ -129,3 +132,9 @@ def test_the_self_test_notices_one_wrong_number(monkeypatch, name):
 
     monkeypatch.setattr(Functions, name, spoiled)
     assert selftest.first_disagreement(library, ctypes.CDLL(str(find_tested_engine()))) == name
+
+
+def test_pip_chooses_an_engine_that_they_are_tested_with():
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
+    [engine] = [line for line in project["dependencies"] if line.startswith("ctranslate2")]
+    assert engine.endswith(f"<={TESTED_ENGINES[-1]}")

@@ -24,14 +24,17 @@ using engine::Tensor;
   }                                                               \
   Result name(__VA_ARGS__)
 
-static std::atomic<bool> enabled;
+static std::atomic<bool> enabled, with_mkl;
 static thread_local bool on_trial;
 static bool in_use() { return enabled || on_trial; }
 
 EXPORT const char* ct2serve_source_digest() { return SOURCE_DIGEST; }
 // For the self-test: only the calling thread gets the kernels.
 EXPORT void ct2serve_set_trial(bool on) { on_trial = on; }
-EXPORT void ct2serve_enable() { enabled = true; }
+EXPORT void ct2serve_enable(bool engine_uses_mkl) {
+  with_mkl = engine_uses_mkl;
+  enabled = true;
+}
 
 // primitives<Device::CPU>::gemm<int8_t, int32_t>. Given offsets, A holds unsigned bytes.
 REPLACE(void, gemm_int8,
@@ -47,7 +50,7 @@ REPLACE(void, gemm_int8,
                    beta, c, ldc, offsets);
 }
 
-// primitives<Device::CPU>::gemm<float, float>: the layers of a float32 model.
+// primitives<Device::CPU>::gemm<float, float>: the layers of a float32 model. MKL's is as fast.
 REPLACE(void, gemm_float,
         "_ZN11ctranslate210primitivesILNS_6DeviceE0EE4gemmIffEEvbbbblllfPKT_lS6_lfPT0_lPKS7_",
         bool a_packed, bool b_packed, bool transpose_a, bool transpose_b, dim_t m, dim_t n, dim_t k,
@@ -58,7 +61,7 @@ REPLACE(void, gemm_float,
                                   ldb,  c + begin, ldc};
   };
   const bool is_linear_layer = !a_packed && !b_packed && !transpose_a && transpose_b && beta == 0;
-  if (in_use() && is_linear_layer && suits(columns(0, n)))
+  if (in_use() && !with_mkl && is_linear_layer && suits(columns(0, n)))
     return engine::parallel_for(n, 64, [&](dim_t begin, dim_t end) { run(columns(begin, end)); });
   engine_gemm_float(a_packed, b_packed, transpose_a, transpose_b, m, n, k, alpha, a, lda, b, ldb,
                     beta, c, ldc, offsets);
