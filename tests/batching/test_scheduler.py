@@ -109,3 +109,16 @@ def test_a_stream_of_short_requests_does_not_starve_a_long_one():
         kinds.append(is_short := scheduler.claim_replica())
         scheduler.release_replica(is_short, len(scheduler.next_batch(is_short)), 1, now=0)
     assert kinds.count(False) >= 4 and kinds.count(True) >= 4
+
+
+def test_a_background_request_gets_one_batch_in_ten_and_never_a_callers_places():
+    scheduler = Scheduler(BatchPolicy(max_size=4, max_cost=100), replicas=1)
+    scheduler.add("job", queue(*[1] * 40), is_background=True)
+    scheduler.add("caller", queue(*[2] * 144))
+    costs = []
+    while (is_short := scheduler.claim_replica()) is not None:
+        costs += [job.cost for job in scheduler.next_batch(is_short)]
+        scheduler.release_replica(is_short, 4, 1, 0)
+    assert costs[:36] == [2] * 36
+    assert 0 < costs[:120].count(1) <= 12
+    assert len(costs) == 184

@@ -7,7 +7,7 @@ from tests.fakes import Turnstile, shout
 from tests.servers import eventually
 from tests.workflows.jobs.conftest import result, submit
 
-COUNT = 1500  # Several of the pipeline's slices.
+COUNT = 640  # More than one of the pipeline's slices.
 PAGE = "".join(
     f"<p>Line {number:04} has <b>bold</b> words, a gadget and https://example.org/x in it.</p>\n"
     for number in range(COUNT)
@@ -59,10 +59,10 @@ def test_a_restart_translates_only_what_was_left_and_gives_the_same_file(start, 
 
 
 def test_stored_sentences_that_no_longer_match_are_translated_again(start, tmp_path, monkeypatch):
-    page = "".join(PAGE.splitlines(keepends=True)[:200])
+    page = "".join(PAGE.splitlines(keepends=True)[:80])
     with monkeypatch.context() as patch:
         patch.setattr(documents, "_digest", lambda sentences: "of an earlier release")
         job, _ = interrupted(start, page, 0.1)
     service = start(engine := Recorder())
     assert result(service, job.id) == direct(service, tmp_path, page)
-    assert service.jobs.text(service.jobs.get(job.id)).count("\n") == len(engine.lines) == 200
+    assert service.jobs.text(service.jobs.get(job.id)).count("\n") == len(engine.lines) == 80

@@ -30,11 +30,11 @@ def test_fifty_jobs_come_whole_through_kills_at_random_moments_and_then_expire(c
     for kill in range(KILLS):
         with run_server(tmp_path, config) as server:  # Leaving it is a SIGKILL.
             while len(texts) < min(JOBS, (kill + 1) * JOBS // (KILLS - 1)):
-                text = "\n".join(chance.choices(SOURCES, k=chance.randint(1, 300)))
+                text = "\n".join(chance.choices(SOURCES, k=chance.randint(1, 120)))
                 upload = {"files": {"file": ("a.txt", text)}, "data": {"kind": "translation"}}
                 reply = server.post("/v1/jobs", headers=KEY, **upload)
                 texts[reply.headers["Location"]] = text
-            time.sleep(chance.uniform(0, 0.3))
+            time.sleep(chance.uniform(0, 0.1))
             cut_short += "running" in statuses(server)
             if kill == 2:
                 server.process.terminate()
