@@ -98,11 +98,16 @@ def download(id: str) -> Response:
     response.call_on_close(file.close)
 
     def send(chunks: Iterable[Any]) -> Iterator[bytes]:
-        yield from chunks
-        # Not reached if the download breaks off, so that it can be tried again.
+        held = b""
+        for chunk in chunks:
+            yield held
+            held = chunk
+        # Not reached if the download breaks off, so that it can be tried again. It comes before
+        # the last bytes, so that whoever has the whole file finds the document gone.
         with suppress(NotFound):
             jobs.delete(id, owner)
             usage.add(owner, job.characters or 0)
+        yield held
 
     response.response = send(response.response)
     return with_warnings(response, job.warnings)

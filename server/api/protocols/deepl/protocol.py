@@ -20,7 +20,7 @@ _LISTS = (
 
 
 def deepl_protocol(name: str) -> Protocol:
-    """Unknown paths under /v2 stay KServe's."""
+    """Unknown paths under /v2 remain KServe's."""
     return Protocol(f"deepl_{name}", _render_error, prefix="/v3", find_key=_find_key)
 
 
