@@ -1,6 +1,7 @@
 """The server's state and statistics, for Prometheus."""
 
-from collections.abc import Callable, Iterator
+from bisect import bisect_left
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from itertools import accumulate
 
 from prometheus_client import (
@@ -18,9 +19,10 @@ from prometheus_client.core import (
 )
 from prometheus_client.registry import Collector
 
-from ct2serve.batching.statistics import WAIT_BUCKETS_S, Totals
+from ct2serve.batching.statistics import REQUEST_BUCKETS_S, WAIT_BUCKETS_S, Totals
 from ct2serve.hosting.status import ModelStatus, State
 from ct2serve.service import Service
+from ct2serve.workflows.jobs.model import Summary
 
 SIZE_BUCKETS = (1, 2, 4, 8, 16, 32, 64, 128, 256)
 
@@ -35,6 +37,7 @@ _COUNTERS: dict[str, tuple[str, Callable[[Totals], float]]] = {
         "Time spent in batches.",
         lambda totals: sum(timed.seconds for timed in totals.batches.values()),
     ),
+    "audio_seconds": ("Audio taken in, silence included.", lambda totals: totals.audio_seconds),
     "tokens": ("Input tokens, times the beam size.", lambda totals: totals.cost),
     "padding_tokens": ("Padding on top of those.", lambda totals: totals.padded_cost - totals.cost),
     "padding_items": (
@@ -83,13 +86,27 @@ class Metrics(Collector):
             yield counter
         meaning = "Memory that the requests in progress have reserved."
         yield GaugeMetricFamily("ct2serve_request_ram_bytes", meaning, self._service.reserved_bytes)
-        jobs = GaugeMetricFamily("ct2serve_jobs", "Jobs of /v1/jobs on record.", labels=["status"])
-        for status, count in self._service.jobs.counts().items():
-            jobs.add_metric([status], count)
-        yield jobs
+        meaning = "1 while /ready answers 200."
+        yield GaugeMetricFamily("ct2serve_ready", meaning, self._service.is_ready)
+        yield from _jobs(self._service.jobs.summary(), self._service.config.server.max_jobs_size)
         yield _states(models)
         yield _events(totals)
         yield from _histograms(totals)
+
+
+def _jobs(summary: Summary, most_bytes: int) -> Iterator[Metric]:
+    jobs = GaugeMetricFamily("ct2serve_jobs", "Jobs of /v1/jobs on record.", labels=["status"])
+    for status, count in summary.on_record.items():
+        jobs.add_metric([status], count)
+    yield jobs
+    ended = CounterMetricFamily("ct2serve_jobs_ended", "Jobs that have ended.", labels=["status"])
+    for status, count in summary.ended.items():
+        ended.add_metric([status], count)
+    yield ended
+    meaning = "The age of the oldest job that is queued."
+    yield GaugeMetricFamily("ct2serve_jobs_oldest_queued_seconds", meaning, summary.oldest_queued_s)
+    yield GaugeMetricFamily("ct2serve_jobs_bytes", "Jobs' uploads and results.", summary.size)
+    yield GaugeMetricFamily("ct2serve_jobs_limit_bytes", "server.max_jobs_size.", int(most_bytes))
 
 
 def _states(models: list[ModelStatus]) -> Metric:
@@ -111,21 +128,28 @@ def _events(totals: dict[str, Totals]) -> Metric:
 
 
 def _histograms(totals: dict[str, Totals]) -> Iterator[Metric]:
-    waits = HistogramMetricFamily(
-        "ct2serve_queue_wait_seconds", "A job's wait for its batch.", labels=["model"]
-    )
-    sizes = HistogramMetricFamily(
-        "ct2serve_batch_size", "Jobs in a batch, without padding.", labels=["model"]
-    )
-    for model, its in totals.items():
-        bounds = [*map(str, WAIT_BUCKETS_S), "+Inf"]
-        waits.add_metric(
-            [model], list(zip(bounds, accumulate(its.waits), strict=True)), its.queued.seconds
-        )
-        within = [
-            (str(bound), sum(timed.count for size, timed in its.batches.items() if size <= bound))
-            for bound in SIZE_BUCKETS
-        ]
-        sizes.add_metric([model], [*within, ("+Inf", its.batch_count)], its.job_count)
-    yield waits
-    yield sizes
+    waits = {model: (its.waits, its.queued.seconds) for model, its in totals.items()}
+    yield _histogram("queue_wait_seconds", "A job's wait for its batch.", WAIT_BUCKETS_S, waits)
+    meaning = "A successful request's time with a model, without jobs and live streams."
+    durations = {model: (its.durations, its.duration_seconds) for model, its in totals.items()}
+    yield _histogram("model_request_seconds", meaning, REQUEST_BUCKETS_S, durations)
+    sizes = {model: (_by_size(its), its.job_count) for model, its in totals.items()}
+    yield _histogram("batch_size", "Jobs in a batch, without padding.", SIZE_BUCKETS, sizes)
+
+
+def _by_size(totals: Totals) -> list[int]:
+    counts = [0] * (len(SIZE_BUCKETS) + 1)
+    for size, timed in totals.batches.items():
+        counts[bisect_left(SIZE_BUCKETS, size)] += timed.count
+    return counts
+
+
+def _histogram(
+    name: str, meaning: str, bounds: Sequence[float], models: Mapping[str, tuple[list[int], float]]
+) -> Metric:
+    """Each model has a count for every bound and one for the rest, and then its sum."""
+    histogram = HistogramMetricFamily(f"ct2serve_{name}", meaning, labels=["model"])
+    for model, (counts, total) in models.items():
+        buckets = zip([*map(str, bounds), "+Inf"], accumulate(counts), strict=True)
+        histogram.add_metric([model], list(buckets), total)
+    return histogram

@@ -9,6 +9,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 WAIT_BUCKETS_S = (0.001, 0.01, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 120)
+REQUEST_BUCKETS_S = (0.01, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 300, 1800)
 RATE_WINDOW_S = 10
 
 
@@ -26,6 +27,10 @@ class Timed:
 class Totals:
     succeeded: Timed = field(default_factory=Timed)  # requests
     failed: Timed = field(default_factory=Timed)
+    # Requests that a caller waited for and that succeeded, by REQUEST_BUCKETS_S and beyond.
+    durations: list[int] = field(default_factory=lambda: [0] * (len(REQUEST_BUCKETS_S) + 1))
+    duration_seconds: float = 0
+    audio_seconds: float = 0
     queued: Timed = field(default_factory=Timed)  # jobs
     # Jobs by their wait: one count per entry of WAIT_BUCKETS_S, and one for longer waits.
     waits: list[int] = field(default_factory=lambda: [0] * (len(WAIT_BUCKETS_S) + 1))
@@ -65,9 +70,17 @@ class Statistics:
         with self._lock:
             self._totals.events[event] += times
 
-    def record_request(self, seconds: float, *, succeeded: bool) -> None:
+    def record_request(self, seconds: float, *, succeeded: bool, timed: bool = True) -> None:
+        """Without `timed`, its length says nothing of how long callers wait."""
         with self._lock:
             (self._totals.succeeded if succeeded else self._totals.failed).add(seconds)
+            if succeeded and timed:
+                self._totals.durations[bisect_left(REQUEST_BUCKETS_S, seconds)] += 1
+                self._totals.duration_seconds += seconds
+
+    def record_audio(self, seconds: float) -> None:
+        with self._lock:
+            self._totals.audio_seconds += seconds
 
     def record_start(self, costs: Sequence[int], waits_s: Sequence[float], size: int) -> None:
         """Counted as a batch starts, so that a caller with an answer already finds it here."""

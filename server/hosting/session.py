@@ -83,9 +83,9 @@ class Session(Generic[Opened]):
 
 @contextmanager
 def open_session(
-    hosted: HostedModel, kind: type[Opened], context: RequestContext
+    hosted: HostedModel, kind: type[Opened], context: RequestContext, *, timed: bool = True
 ) -> Iterator[Session[Opened]]:
-    """Admits a request, once, or refuses it with Overloaded."""
+    """Admits a request, once, or refuses it with Overloaded. A live stream is not `timed`."""
     hosted.admit(context)
     started, succeeded = time.monotonic(), False
     try:
@@ -98,4 +98,5 @@ def open_session(
         succeeded = True
     finally:
         hosted.release(context)
-        hosted.statistics.record_request(time.monotonic() - started, succeeded=succeeded)
+        seconds, timed = time.monotonic() - started, timed and not context.is_background
+        hosted.statistics.record_request(seconds, succeeded=succeeded, timed=timed)

@@ -27,7 +27,7 @@ from ct2serve.text.routing.router import Routers
 from ct2serve.workflows.data_folder import DataFolder
 from ct2serve.workflows.jobs import documents, recordings
 from ct2serve.workflows.jobs.files import chunks
-from ct2serve.workflows.jobs.model import Job, Kind, Status
+from ct2serve.workflows.jobs.model import Job, Kind, Summary
 from ct2serve.workflows.jobs.run import open_stored
 from ct2serve.workflows.jobs.runner import Runner
 from ct2serve.workflows.jobs.store import JobStore, Limits, no_such_job
@@ -166,12 +166,12 @@ class Jobs:
         store = self._data.find(JobStore)
         return store.owned_by(owner) if store else []
 
-    def counts(self) -> dict[Status, int]:
-        """Of all owners' jobs. Zeros while the folder is not in use."""
-        found = {}
+    def summary(self) -> Summary:
+        """Zeros while the folder is not in use."""
         with suppress(Ct2serveError):
-            found = store.counts() if (store := self._data.opened(JobStore)) else {}
-        return {status: found.get(status, 0) for status in get_args(Status)}
+            if store := self._data.opened(JobStore):
+                return store.summary()
+        return Summary()
 
     def text(self, job: Job, start: int = 0) -> str:
         """The text so far from the character `start` on, or the first MAX_TEXT_LENGTH of that."""

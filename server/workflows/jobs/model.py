@@ -1,7 +1,7 @@
 """What is known of a job."""
 
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import Any, Literal, get_args
 
 Kind = Literal["translation", "transcription"]
 Status = Literal["queued", "running", "done", "failed", "cancelled"]
@@ -52,6 +52,19 @@ class Job:
     @property
     def has_ended(self) -> bool:
         return self.status not in ("queued", "running")
+
+
+@dataclass
+class Summary:
+    """Of all owners' jobs."""
+
+    on_record: dict[Status, int] = field(default_factory=lambda: dict.fromkeys(get_args(Status), 0))
+    # Since the store was opened.
+    ended: dict[Status, int] = field(
+        default_factory=lambda: {"done": 0, "failed": 0, "cancelled": 0}
+    )
+    size: int = 0
+    oldest_queued_s: float = 0
 
 
 @dataclass(frozen=True)

@@ -23,7 +23,7 @@ from ct2serve.errors import (
 )
 from ct2serve.workflows.data_folder import FULL, Store, storage_errors
 from ct2serve.workflows.jobs.files import JobFiles, Role
-from ct2serve.workflows.jobs.model import Claim, Failure, Job, Status
+from ct2serve.workflows.jobs.model import Claim, Failure, Job, Status, Summary
 
 log = logging.getLogger(__name__)
 
@@ -96,6 +96,7 @@ class JobStore(Store):
         self._uploads: dict[str, _Upload] = {}
         # By token. The runs of a server that died are not here, so the first `tend` finds them.
         self._heard_at: dict[str, float] = {}
+        self._ended = Summary().ended
         rows = self._db.execute(
             "SELECT id, IIF(status = 'done', 'result', 'input') FROM jobs "
             "WHERE status IN ('queued', 'running', 'done')"
@@ -169,9 +170,16 @@ class JobStore(Store):
         with self.transaction() as db:
             return _jobs(db, "owner = ? ORDER BY rowid DESC", owner)
 
-    def counts(self) -> dict[str, int]:
+    def summary(self) -> Summary:
         with self.transaction() as db:
-            return dict(db.execute("SELECT status, COUNT(*) FROM jobs GROUP BY status").fetchall())
+            summary = Summary(ended=dict(self._ended))
+            query = "SELECT status, COUNT(*), SUM(size) FROM jobs GROUP BY status"
+            for status, count, size in db.execute(query):
+                summary.on_record[status] = count
+                summary.size += size
+            for oldest in _jobs(db, "status = 'queued' ORDER BY rowid LIMIT 1"):
+                summary.oldest_queued_s = max(0, time.time() - oldest.created_at)
+            return summary
 
     def text(self, job_id: str, start: int, most: int) -> str:
         """Up to `most` characters of the text so far."""
@@ -350,6 +358,7 @@ class JobStore(Store):
         else:
             self._files.remove(job.id)
         _put(db, job, token=None, size=int(size))
+        self._ended[status] += 1
         return job
 
 

@@ -60,6 +60,16 @@ def test_a_restart_decodes_only_the_rest(scripted):
     assert not transcript.warnings
 
 
+def test_each_second_of_audio_is_counted_once(scripted):
+    with scripted(lambda clip, batch: None) as service:
+        service.transcribe(SAMPLES[:32_000], language="en")
+        file, options = io.BytesIO(encode(SAMPLES[:48_000])), SpeechOptions(language="en")
+        job = service.jobs.submit_transcription("a.wav", file, options)
+        assert service.jobs.wait(job.id, timeout_s=30).status == "done"
+        counted = service.model("whisper").statistics.totals().audio_seconds
+    assert counted == pytest.approx(2 + 3, abs=0.11)  # The check of a submission adds 0.1 s.
+
+
 def test_the_warnings_from_before_a_restart_are_kept(scripted):
     options = SpeechOptions(language="en")
     job = interrupted(scripted, encode(SAMPLES), options, lambda *_: {"says": []})

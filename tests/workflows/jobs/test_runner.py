@@ -18,7 +18,7 @@ LONG = "".join(f"Job sentence {number}.\n" for number in range(400))
 def test_a_server_without_jobs_makes_no_folder(start, tmp_path):
     service = start()
     assert service.translate("One.").text == "ONE."
-    assert (service.jobs.owned_by(), sum(service.jobs.counts().values())) == ([], 0)
+    assert (service.jobs.owned_by(), sum(service.jobs.summary().on_record.values())) == ([], 0)
     service.close()
     assert not (tmp_path / "data").exists()
 
@@ -45,7 +45,7 @@ def test_running_jobs_take_no_callers_place_but_count_against_memory(start):
     service = start(engine, {"batching": {"max_requests": 1}}, max_requests=1)
     jobs = [submit(service, LONG) for _ in range(3)]
     eventually(lambda: service.model("fake").requests == 2 and service.reserved_bytes)
-    assert service.jobs.counts()["queued"] == 1
+    assert service.jobs.summary().on_record["queued"] == 1
     context = service.admit(lambda: False)
     asked = in_background(service.translate_texts, ["One."], TextOptions(), context)
     eventually(lambda: service.model("fake").requests == 3)

@@ -3,6 +3,7 @@
 import errno
 import os
 import sqlite3
+from collections import Counter
 from types import SimpleNamespace
 
 import pytest
@@ -131,7 +132,7 @@ def test_cancelled_jobs_do_not_pile_up(store):
     limits = Limits(jobs=2, size=100)
     for _ in range(5):
         store.delete(add(store, limits=limits), "", limits)
-    assert store.counts() == {"cancelled": 2}
+    assert Counter(store.summary().on_record) == Counter(cancelled=2)
 
 
 def test_a_full_disk_is_a_clear_refusal(store, tmp_path, monkeypatch):
@@ -150,7 +151,7 @@ def test_a_full_disk_is_a_clear_refusal(store, tmp_path, monkeypatch):
     monkeypatch.setattr(module.shutil, "disk_usage", lambda path: SimpleNamespace(free=2**20))
     with pytest.raises(StorageFull, match="data folder is full"):
         store.begin_upload("", 1, ROOMY)
-    assert store.counts() == {"running": 1}
+    assert Counter(store.summary().on_record) == Counter(running=1)
     assert store.delete(job_id, "", ROOMY).status == "cancelled"
 
 
