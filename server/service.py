@@ -6,7 +6,7 @@ import threading
 from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from typing import IO, Any, Self, overload
+from typing import IO, TYPE_CHECKING, Any, Self, overload
 
 from ct2serve.batching.context import RequestContext
 from ct2serve.config.files import find_config
@@ -22,6 +22,9 @@ from ct2serve.hosting.resources.process import prepare_process
 from ct2serve.hosting.status import Kind, ModelStatus
 from ct2serve.opennmt import translate_as_given
 from ct2serve.speech.audio.options import Audio
+from ct2serve.speech.live.capacity import Capacity, StreamTotals
+from ct2serve.speech.live.events import Event
+from ct2serve.speech.live.options import LiveOptions
 from ct2serve.speech.model.options import SpeechOptions
 from ct2serve.speech.output.transcript import Transcript
 from ct2serve.text import pipeline
@@ -37,6 +40,9 @@ from ct2serve.workflows.jobs.interface import Jobs
 from ct2serve.workflows.loading import FolderLoader, read_config
 from ct2serve.workflows.subtitling import transcribe_into
 
+if TYPE_CHECKING:
+    from ct2serve.workflows.live.stream import LiveStream
+
 __all__ = ["Output", "ServedLanguages", "Service", "Transcript", "Translation"]
 
 
@@ -46,6 +52,8 @@ log = logging.getLogger(__name__)
 FIXED_AT_START = (
     "host",
     "port",
+    "wyoming_host",
+    "wyoming_port",
     "url_root",
     "cache_dir",
     "data_dir",
@@ -89,6 +97,7 @@ class Service:
         self.registry = Registry(config.models, host)
         self._routers = Routers(self.registry)
         self._admission = Admission(settings.max_requests, host.memory.requests)
+        self._streams = Capacity()
         self._temporary_folder = TemporaryFolder()
         self._adopt(config, settings)
         self.data = data or DataFolder(settings.data_dir)
@@ -361,3 +370,23 @@ class Service:
         """Nothing happens, not even admission, until the first part is asked for."""
         with self._admitted(context) as context:
             yield from transcribe_into(self._routers, audio, options, target, context)
+
+    def transcribe_live(self, on_event: Callable[[Event], object], **fields: Any) -> "LiveStream":
+        """A stream to append audio to, for a `with` block. It takes the options in docs/live.md."""
+        return self.open_stream(parse_request(LiveOptions, fields), on_event)
+
+    def open_stream(
+        self,
+        options: LiveOptions,
+        on_event: Callable[[Event], object],
+        context: RequestContext | None = None,
+    ) -> "LiveStream":
+        """Refuses a stream that the model has no room for."""
+        from ct2serve.workflows.live.stream import LiveStream  # It imports the audio libraries.
+
+        with ExitStack() as held:
+            context = held.enter_context(self._admitted(context))
+            return LiveStream(self._routers, self._streams, options, on_event, context, held)
+
+    def stream_totals(self, model: str) -> StreamTotals:
+        return self._streams.totals(model)

@@ -66,7 +66,7 @@ class Access:
         if not admin and all(key.is_admin for key in keys):
             return ""
         if not keys:
-            _refuse_other_sites(config)
+            refuse_other_sites(config, "server.admin_keys")
             return ""
         if not given:
             raise KeyMissing("This route needs an API key.")
@@ -94,7 +94,7 @@ class Access:
             self._allowances[digest] = (left - 1, now)
 
 
-def _refuse_other_sites(config: ServerConfig) -> None:
+def refuse_other_sites(config: ServerConfig, keys: str) -> None:
     """Any page can make its reader's browser send a request here, even through an image tag."""
     headers = request.headers
     site = headers.get("Sec-Fetch-Site")
@@ -113,7 +113,7 @@ def _refuse_other_sites(config: ServerConfig) -> None:
     if not allowed:
         raise Forbidden(
             "Without keys, a browser may call this route only from this server's own page, opened "
-            "by its address. Set server.admin_keys to allow more."
+            f"by its address. Set {keys} to allow more."
         )
 
 

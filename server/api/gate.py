@@ -62,6 +62,10 @@ class Gate:
         admin, metered = hasattr(view, "is_admin"), not hasattr(view, "is_unmetered")
         g.caller = self._access.check(config, _protocol_key(), admin=admin, metered=metered)
 
+    def check_key_again(self) -> None:
+        """For a request that may outlive its key."""
+        self._access.check(service().config.server, _protocol_key(), admin=False, metered=False)
+
     def _leave(self, response: Response) -> Response:
         identifier, admitted, started = request_id.get(), g.get("context"), g.started
         # The rule and not the path, which can hold a caller's text.

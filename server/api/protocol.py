@@ -42,11 +42,14 @@ def bearer_key() -> str | None:
     return key.strip() or None if scheme.lower() == "bearer" else None
 
 
-def openai_error(error: Ct2serveError) -> Response:
+def openai_error_fields(error: Ct2serveError) -> dict[str, str | None]:
     kind = "server_error" if error.status >= 500 else "invalid_request_error"
     kind = "rate_limit_error" if error.status == 429 else kind
-    body = {"message": str(error), "type": kind, "param": error.param, "code": error.code}
-    return with_status(jsonify(error=body), error.status)
+    return {"message": str(error), "type": kind, "param": error.param, "code": error.code}
+
+
+def openai_error(error: Ct2serveError) -> Response:
+    return with_status(jsonify(error=openai_error_fields(error)), error.status)
 
 
 def plain_error(error: Ct2serveError) -> Response:
@@ -130,11 +133,15 @@ def request_context(*, timeout_s: float = math.inf, patient: bool = False) -> Re
     )
 
 
-def reserve_for_parsing(content: bytes, separators: bytes) -> None:
+def memory_for_parsing(content: bytes, separators: bytes) -> int:
     """A body of many small values takes far more memory than one long text of the same size."""
+    values = sum(content.count(separator) for separator in separators)
+    return _COPIES_OF_BODY * len(content) + _VALUE_BYTES * values
+
+
+def reserve_for_parsing(content: bytes, separators: bytes) -> None:
     if context := g.get("context"):
-        values = sum(content.count(separator) for separator in separators)
-        context.reserve(_COPIES_OF_BODY * len(content) + _VALUE_BYTES * values)
+        context.reserve(memory_for_parsing(content, separators))
 
 
 def parse_json(content: bytes) -> Any:

@@ -216,6 +216,8 @@ class ModelConfig(Settings):
     memory: OneOrMany[FilePath] = ()
     short_clips: bool | None = None
     max_audio_seconds: Seconds = 12 * 3600
+    # Live streams. None: as many as the model's size and the cores should carry.
+    max_streams: int | None = Field(None, ge=1, le=8192)
 
     @property
     def approved_files(self) -> list[Path]:
@@ -281,6 +283,9 @@ Keys = OneOrMany[
 class ServerConfig(Settings):
     host: str = "127.0.0.1"
     port: int = Field(5000, ge=0, le=65535)
+    # Wyoming has no keys, so it does not follow `host`.
+    wyoming_host: str = "127.0.0.1"
+    wyoming_port: int | None = Field(None, ge=0, le=65535)
     api_keys: Keys = ()
     admin_keys: Keys = ()
     requests_per_minute: float | None = Field(None, gt=0)
@@ -297,6 +302,8 @@ class ServerConfig(Settings):
     queue_timeout: Seconds = 120
     # How long a caller may leave its reply unread.
     send_timeout: Seconds = 60
+    # How long a live stream's client may send nothing.
+    stream_idle_timeout: Seconds = 300
     # Whether SageMaker's POST /models may load the folder that its `url` names.
     sagemaker_model_urls: bool = False
     drain_timeout: Annotated[float, Field(ge=0, le=MAX_SECONDS)] = 25

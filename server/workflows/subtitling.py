@@ -65,7 +65,7 @@ def plan_translation(
     try:
         _check_route(routers, source, target, context)
     except InvalidRequest:
-        if not _is_same("en", target):
+        if not is_same_language("en", target):
             raise
         options = options.updated(task="translate")  # Whisper itself writes English.
     return options.updated(timestamps="word")
@@ -74,7 +74,7 @@ def plan_translation(
 def _check_route(
     routers: Routers, source: str | None, target: str, context: RequestContext
 ) -> None:
-    if not _is_same(source, target):
+    if not is_same_language(source, target):
         routers.get().route(source, target, context)
 
 
@@ -87,7 +87,7 @@ def _translate(
     routers: Routers, heard: Transcript, target: str, context: RequestContext
 ) -> Transcript:
     sources = {_written(heard, spoken) for spoken in heard.languages}
-    if all(_is_same(source, target) for source in sources):
+    if all(is_same_language(source, target) for source in sources):
         return heard
     unserved = _unserved(routers, sources - {_written(heard, heard.language)}, target, context)
     origins = defaultdict[int | None, list[Segment]](list)
@@ -103,7 +103,7 @@ def _translate(
         if source and source in unserved:
             problem = f"No model translates {english_name(source)} to {english_name(target)}"
             report.note_at(f"{problem}, so it is left", own[0].start, own[-1].end, channel)
-        elif not _is_same(source, target):
+        elif not is_same_language(source, target):
             options = TextOptions(source=source, target=target)
             result = translate_cues(routers, texts, options, context)
             texts = list(result.text)
@@ -141,5 +141,5 @@ def _segment(cue: Cue, text: str, origins: list[Segment]) -> Segment:
     )
 
 
-def _is_same(source: str | None, target: str) -> bool:
+def is_same_language(source: str | None, target: str) -> bool:
     return source is not None and language_of(normalize(source)) == language_of(normalize(target))

@@ -12,6 +12,7 @@ PROTOCOLS = [
     "native.jobs",
     "libretranslate.routes",
     "openai.routes",
+    "openai.realtime.routes",
     "chat",
     "google",
     "asr",

@@ -64,7 +64,7 @@ class Window:
         """Split in the middle third: at its longest pause, or else its quietest moment."""
         first, last = self.seconds / 3, 2 * self.seconds / 3
         pauses = [(b - a, (a + b) / 2) for a, b in self._pauses() if first <= (a + b) / 2 <= last]
-        return self._cut([max(pauses)[1] if pauses else self._quietest(first, last)])
+        return self._cut([max(pauses)[1] if pauses else self.quietest(first, last)])
 
     def split_near(self, times: Iterable[float]) -> list["Window"]:
         """Split between words, as near to each time as may be. The ends count as pauses."""
@@ -76,7 +76,7 @@ class Window:
             pauses = [*self._pauses(), *ends]
             distance, pause = min((max(a - time, time - b, 0), (a, b)) for a, b in pauses)
             if distance > _PAUSE_REACH_SECONDS:
-                cuts.add(self._quietest(time - _QUIET_REACH_SECONDS, time + _QUIET_REACH_SECONDS))
+                cuts.add(self.quietest(time - _QUIET_REACH_SECONDS, time + _QUIET_REACH_SECONDS))
             elif pause not in ends:
                 cuts.add(sum(pause) / 2)
         return self._cut(sorted(cuts))
@@ -89,7 +89,7 @@ class Window:
     def _pauses(self) -> list[Span]:
         return [(before[1], after[0]) for before, after in pairwise(self.speech)]
 
-    def _quietest(self, start: float, end: float) -> float:
+    def quietest(self, start: float, end: float) -> float:
         samples = self.between(start, end).samples
         energies = np.square(samples[: len(samples) // _HOP * _HOP]).reshape(-1, _HOP).sum(axis=1)
         smoothed = np.convolve(energies, np.ones(_QUIET_SAMPLES // _HOP), "valid")

@@ -68,14 +68,15 @@ class WindowDecoder:
         def jobs() -> Iterator[Job[Clip, Decoded]]:
             for plan in plans:
                 self._session.context.check()
-                job = self._job(plan)
-                in_flight.append(replace(plan, short=job.cost < FULL_POSITIONS))
+                prepared, job = self.prepare(plan)
+                in_flight.append(prepared)
                 yield job
 
         for decoded in self._session.map(jobs(), **how):
             yield Attempt(in_flight.popleft(), decoded)
 
-    def _job(self, plan: Plan) -> Job[Clip, Decoded]:
+    def prepare(self, plan: Plan) -> tuple[Plan, Job[Clip, Decoded]]:
+        """The plan as it will really be carried out, and its job."""
         options = self._options
         features = log_mel(plan.window.samples, self._model.mel_bins)
         key = BatchKey(
@@ -87,4 +88,5 @@ class WindowDecoder:
             temperature=plan.temperature and max(plan.temperature, _LEAST_TEMPERATURE),
         )
         clip = Clip(features, plan.prompt.tokens, plan.languages, options.task, plan.evidence)
-        return Job(clip, key, key.short_positions or FULL_POSITIONS)
+        cost = key.short_positions or FULL_POSITIONS
+        return replace(plan, short=cost < FULL_POSITIONS), Job(clip, key, cost)

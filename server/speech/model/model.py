@@ -24,6 +24,12 @@ _DECODING_OPTIONS = (
     "no_repeat_ngram_size",
 )
 
+# Live streams: what whisper-base was measured to carry, scaled by the encoder's size.
+_BASE_STREAMS_PER_CORE, _BASE_SIZE = 6, 6 * 512**2
+_FULL_WINDOW_COST = 2.5
+# Half of a model's usual limit of requests, which streams count against.
+_MOST_STREAMS = 32
+
 
 class SpeechModel:
     # One thread for each replica serves more clips, and leaves no thread waiting on another
@@ -48,6 +54,14 @@ class SpeechModel:
         if self.config.short_clips is not None:
             return self.config.short_clips
         return short_clips.holds_quality(device, self._files.width, self.has_cut_decoder)
+
+    def max_streams(self, device: str, cores: int) -> int:
+        if self.config.max_streams or device != "cpu":
+            return self.config.max_streams or _MOST_STREAMS
+        size = self._files.encoder_layers * self._files.width**2
+        per_core = _BASE_STREAMS_PER_CORE * _BASE_SIZE / size
+        per_core /= 1 if self.uses_short_clips(device) else _FULL_WINDOW_COST
+        return min(max(1, round(cores * per_core)), _MOST_STREAMS)
 
     def default_policy(self, device: str) -> BatchPolicy:
         # On a CPU, few full windows at a time: a short clip has to wait for the running batch.

@@ -38,6 +38,11 @@ class _Piece(NamedTuple):
     stop: int
 
 
+def with_leading_space(text: str) -> str:
+    """So that it can follow other text."""
+    return text if text[0] == " " or _UNSPACED.search(text) else f" {text}"
+
+
 def build_segments(
     window: Window, decoded: Decoded, vocabulary: Vocabulary, options: SpeechOptions
 ) -> Iterator[Segment]:
@@ -63,7 +68,7 @@ def build_segments(
         yield Segment(
             start=start,
             end=end,
-            text=text if text[0] == " " or _UNSPACED.search(text) else f" {text}",
+            text=with_leading_space(text),
             tokens=tuple(stretch.tokens),
             seek=round(window.start * FRAMES_PER_SECOND),
             temperature=decoded.temperature,

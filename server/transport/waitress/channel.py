@@ -6,6 +6,7 @@ import socket
 import struct
 import sys
 import weakref
+from concurrent.futures import Future
 from contextlib import suppress
 from typing import Any, cast
 
@@ -16,14 +17,17 @@ from waitress.utilities import RequestEntityTooLarge
 
 from ct2serve.api.gate import REFUSED_BODY
 from ct2serve.api.protocol import body_too_large
-from ct2serve.errors import Ct2serveError, Overloaded, StorageFull
+from ct2serve.api.websocket import UPGRADE
+from ct2serve.errors import CallerLeft, Ct2serveError, Overloaded, StorageFull
 from ct2serve.hosting.resources.disk import has_room_for
+from ct2serve.transport.websocket.connection import accept
 
 log = logging.getLogger(__name__)
 
 # All bodies that are being received or worked on may add up to this many of the largest.
 SPOOLED_UPLOADS = 8
 _CHECK_EVERY_BYTES = 256 * 1024
+_HAND_OVER_S = 30
 
 
 class ReplyChannel(HTTPChannel):
@@ -58,10 +62,35 @@ class ReplyChannel(HTTPChannel):
 
 
 class _Task(WSGITask):
+    _is_upgraded = False
+
     def get_environment(self) -> Any:
         environ: Any = super().get_environment()
         environ[REFUSED_BODY] = getattr(self.request, "refusal", None)
+        if environ.get("HTTP_UPGRADE", "").lower() == "websocket":
+            timeout_s = cast(ReplyChannel, self.channel).send_timeout_s
+            environ[UPGRADE] = lambda agreed: accept(environ, agreed, self._take_socket, timeout_s)
         return environ
+
+    def write(self, data: Any) -> None:
+        if not self._is_upgraded:
+            super().write(data)
+
+    def _take_socket(self) -> socket.socket:
+        """waitress cannot upgrade a connection, so it closes its own copy, on the loop's thread."""
+        channel: Any = self.channel
+        taken: Future[socket.socket] = Future()
+
+        def hand_over() -> None:
+            try:
+                taken.set_result(channel.socket.dup())
+            except (OSError, AttributeError):  # It has no socket once it is closed.
+                taken.set_exception(CallerLeft("The caller closed the connection."))
+            channel.handle_close()
+
+        self._is_upgraded = self.close_on_finish = True
+        channel.server.trigger.pull_trigger(hand_over)
+        return taken.result(_HAND_OVER_S)
 
 
 def limited_channel(max_body_bytes: int, send_timeout_s: float) -> type[HTTPChannel]:

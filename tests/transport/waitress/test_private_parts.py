@@ -9,11 +9,11 @@ from waitress import channel, parser, server, task, trigger, wasyncore
 
 USED = {
     channel.HTTPChannel: "parser_class task_class requests total_outbufs_len readable writable "
-    "adj send write_soon handle_close current_outbuf_count",
+    "adj send write_soon handle_close server current_outbuf_count",
     parser.HTTPRequestParser: "received close error completed expect_continue body_bytes_received "
     "body_rcv headers",
     server.TcpWSGIServer: "channel_class active_channels task_dispatcher trigger",
-    task.WSGITask: "get_environment request service",
+    task.WSGITask: "get_environment request service channel write close_on_finish",
     task.ThreadedTaskDispatcher: "add_task",
     trigger.trigger: "pull_trigger",
 }

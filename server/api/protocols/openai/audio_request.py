@@ -14,7 +14,7 @@ from ct2serve.service import Service
 from ct2serve.speech.audio.options import Audio
 from ct2serve.speech.model.options import CueLayout, SpeechOptions, Timestamps
 from ct2serve.speech.output import formats
-from ct2serve.speech.output.transcript import Segment, Transcript
+from ct2serve.speech.output.transcript import Segment, TokenLogprob, Transcript
 
 ResponseFormat = Literal["json", "text", "srt", "vtt", "verbose_json", "diarized_json"]
 
@@ -40,6 +40,11 @@ class ReplyOptions(Settings):
 _IMPLIED = {"timestamps", "logprobs", "announce"}
 _KNOWN = {*ReplyOptions.model_fields, *SpeechOptions.model_fields} - _IMPLIED
 _ONE_SPEAKER = "Speakers are told apart by their channels, and only one channel has speech."
+
+
+def logprob_entry(token: TokenLogprob) -> dict[str, Any]:
+    text = token.utf8.decode(errors="replace")
+    return {"token": text, "logprob": token.logprob, "bytes": list(token.utf8)}
 
 
 def timed_segment(number: int, segment: Segment) -> dict[str, Any]:
@@ -121,15 +126,7 @@ class AudioRequest:
 
     def logprobs(self, transcript: Transcript) -> dict[str, Any]:
         """The field of that name, if it was asked for."""
-        entries = [
-            {
-                "token": token.utf8.decode(errors="replace"),
-                "logprob": token.logprob,
-                "bytes": list(token.utf8),
-            }
-            for segment in transcript.segments
-            for token in segment.logprobs
-        ]
+        entries = [logprob_entry(token) for one in transcript.segments for token in one.logprobs]
         return {"logprobs": entries} if self.speech.logprobs else {}
 
     def _common_fields(self, transcript: Transcript) -> dict[str, Any]:

@@ -23,7 +23,9 @@ from ct2serve.speech.output.transcript import Transcript
 
 # The names that clients hard-code, some with the date of a snapshot.
 FIXED_NAMES = re.compile(
-    r"whisper-1|gpt-(4o-(mini-)?)?transcribe(-diarize)?(-\d{4}-\d\d-\d\d)?", re.I
+    r"(whisper-1|gpt-realtime-whisper|gpt-(live-|4o-(mini-)?)?transcribe(-diarize)?)"
+    r"(-\d{4}-\d\d-\d\d)?",
+    re.I,
 )
 
 _LISTS = {"include", "keywords", "languages", "timestamp_granularities"}

@@ -1,0 +1,1 @@
+"""WebSockets for the routes: over a plain socket, and over ASGI."""

@@ -1,0 +1,1 @@
+"""Live speech, with its finished sentences translated as they come."""
