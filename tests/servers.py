@@ -88,9 +88,9 @@ def run_server(folder, config, *flags, env=None, wait_for="Ready on"):
 
 
 @contextmanager
-def serve(service):
+def serve(service, port=0):
     """Serves a Service from this process, and closes it afterwards."""
-    sock = bind("127.0.0.1", 0)
+    sock = bind("127.0.0.1", port)
     app = create_app(service)
     listener = Listener(app, sock, service.config.server)
     client = Client(f"http://127.0.0.1:{sock.getsockname()[1]}")

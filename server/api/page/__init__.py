@@ -1,10 +1,22 @@
-"""The web page. Its files are in static/, as they are served."""
+"""The web page: its files, which are in static/ as they are served, and what it polls."""
 
 from pathlib import Path
+from typing import Any
 
-from flask import Response, send_from_directory
+from flask import Response, jsonify, send_from_directory
 
-from ct2serve.api.protocol import Protocol, open_route, plain_error
+from ct2serve.api.protocol import (
+    Protocol,
+    open_route,
+    openai_error,
+    service,
+    status_route,
+    unmetered_route,
+)
+from ct2serve.api.protocols.native.routes import describe
+from ct2serve.hosting.status import ModelStatus
+from ct2serve.languages import WHISPER_LANGUAGES, english_name, normalize
+from ct2serve.text.formats import FORMATS
 
 FOLDER = Path(__file__).parent / "static"
 # Stated, because the system's table may be wrong, and a browser then refuses the script.
@@ -20,13 +32,60 @@ POLICY = (
     "require-trusted-types-for 'script'"
 )
 
-routes = Protocol("page", plain_error)
+routes = Protocol("page", openai_error)
 
 
 @routes.get("/")
-@routes.get("/static/<name>")
+@routes.get("/static/<path:name>")
 @open_route
 def show(name: str = "index.html") -> Response:
     response = send_from_directory(FOLDER, name, mimetype=TYPES.get(Path(name).suffix))
     response.headers["Content-Security-Policy"] = POLICY
+    return response
+
+
+@routes.get("/page/models")
+@status_route
+@unmetered_route
+def models() -> Response:
+    return _fresh(models=list(map(_summary, service().models())))
+
+
+@routes.get("/page/choices")
+@status_route
+@unmetered_route
+def choices() -> Response:
+    """What the menus hold. It may have 40,000 pairs, so it is asked for when the models change."""
+    served = service().languages()
+    spoken = WHISPER_LANGUAGES if service().models("speech") else ()
+    return _fresh(
+        pairs=served.pairs,
+        pairs_by_model={model.name: _pairs(model) for model in service().models("translation")},
+        default_target=served.default_pair[1],
+        spoken=spoken,
+        names={code: english_name(code) for code in (*served.codes, *spoken)},
+        file_types=list(FORMATS),
+        max_upload_size=int(service().config.server.max_upload_size),
+    )
+
+
+def _summary(model: ModelStatus) -> dict[str, Any]:
+    """With each language once, in place of every pair."""
+    targets = set().union(*model.languages.values())
+    sides = {"sources": model.languages, "targets": targets}
+    return describe(model) | {
+        "languages": {side: sorted(set(map(normalize, codes))) for side, codes in sides.items()}
+    }
+
+
+def _pairs(model: ModelStatus) -> dict[str, list[str]]:
+    return {
+        normalize(source): list(map(normalize, targets))
+        for source, targets in model.languages.items()
+    }
+
+
+def _fresh(**body: Any) -> Response:
+    response = jsonify(body)
+    response.headers["Cache-Control"] = "no-store"
     return response

@@ -1,0 +1,82 @@
+// The languages and models that the user has picked, and the menus that follow from them.
+
+import { modelsOf, server } from "./server.js";
+import { lasting, update } from "./store.js";
+
+// A pick that the server cannot serve just now is kept, and counts again when it can.
+const picks = { ...lasting.read("picks") };
+
+export function pick(changes) {
+  update(picks, changes);
+  lasting.write("picks", picks);
+}
+
+export const languageName = (code) => server.choices?.names[code] ?? code;
+
+const named = (codes) =>
+  [...new Set(codes)]
+    .map((code) => [code, languageName(code)])
+    .sort(([, one], [, other]) => one.localeCompare(other));
+
+const modelOptions = (kind) => modelsOf(kind).map(({ id }) => [id, id]);
+
+/** `options` are [value, label] pairs. The value is the first wish among them, or their first. */
+function menu(options, ...wishes) {
+  const wish = wishes.find((one) => options.some(([value]) => value === one));
+  return { options, value: wish ?? options[0]?.[0] ?? "" };
+}
+
+const valuesOf = (menus) =>
+  Object.fromEntries(Object.entries(menus).map(([name, { value }]) => [name, value]));
+
+/** Keeps what `make` gave until a pick or the choices change: a model may have 40,000 pairs. */
+function cached(make) {
+  let kept = {};
+  return () => {
+    const picked = JSON.stringify(picks);
+    if (kept.picked !== picked || kept.choices !== server.choices) {
+      kept = { picked, choices: server.choices, made: make() };
+    }
+    return kept.made;
+  };
+}
+
+const pairsOf = (model) =>
+  (model ? server.choices?.pairs_by_model[model] : server.choices?.pairs) ?? {};
+
+/** For texts and documents. */
+export const textMenus = cached(() => {
+  const model = menu([["", "Automatic"], ...modelOptions("translation")], picks.textModel);
+  const pairs = pairsOf(model.value);
+  const sources = named(Object.keys(pairs));
+  const source = menu(sources.length > 1 ? [["auto", "Detect"], ...sources] : sources, picks.source);
+  const targets = named(pairs[source.value] ?? Object.values(pairs).flat());
+  return { source, target: menu(targets, picks.target, server.choices?.default_target), model };
+});
+
+export const textSettings = () => valuesOf(textMenus());
+
+export function canSwap(source) {
+  const { target, model } = textSettings();
+  return Boolean(pairsOf(model)[target]?.includes(source));
+}
+
+/** For recordings and live captions. */
+export const speechMenus = cached(() => {
+  const source = menu([["", "Detect"], ...named(server.choices?.spoken ?? [])], picks.spoken);
+  const reachable = Object.entries(pairsOf())
+    .filter(([code]) => !source.value || code.split("-")[0] === source.value)
+    .flatMap(([, targets]) => targets);
+  // Whisper itself can write English.
+  const targets = named([...reachable, "en"].filter((code) => code !== source.value));
+  return {
+    source,
+    target: menu([["", "No translation"], ...targets], picks.speechTarget),
+    model: menu(modelOptions("speech"), picks.speechModel),
+  };
+});
+
+export const speechSettings = () => valuesOf(speechMenus());
+
+export const transcriptFormat = () =>
+  ["text", "srt", "vtt"].includes(picks.format) ? picks.format : "text";

@@ -1,0 +1,66 @@
+// The ways in for the File and Audio tabs: choosing files, dropping them, and recording.
+
+import { microphone, record } from "../state/microphone.js";
+import { modelsOf, server } from "../state/server.js";
+import { selectTab, tabs, update, watch } from "../state/store.js";
+import { addUpload } from "../state/upload.js";
+import { byId, clockSince, set, setNotes, setText } from "./dom.js";
+import { explain } from "./messages.js";
+
+const drag = { isOver: false };
+
+/** What a file is decides where it goes. If that cannot be told, the tab in front does. */
+function isForSpeech({ name, type }) {
+  if (server.choices?.file_types.some((suffix) => name.toLowerCase().endsWith(suffix))) return false;
+  return /^(audio|video)\//.test(type) || ["audio", "live"].includes(tabs.selected);
+}
+
+function receive(files) {
+  for (const [file, isSpeech] of [...files].map((file) => [file, isForSpeech(file)])) {
+    selectTab(isSpeech ? "audio" : "file");
+    // Without a model, the tab says so.
+    if (server.choices && !modelsOf(isSpeech ? "speech" : "translation").length) continue;
+    addUpload(isSpeech ? "transcription" : "translation", file);
+  }
+}
+
+/** Draws the button that turns the microphone on and off for `tab`, and gives its error. */
+export function drawMicrophoneButton(button, tab, labels) {
+  const phase = microphone.tab === tab ? microphone.phase : "off";
+  setText(button, { ...labels, asking: "Allow the microphone…" }[phase]);
+  set(button.dataset, { phase });
+  set(button, { ariaDisabled: String(microphone.phase !== "off" && phase !== "on") });
+  return microphone.tab === tab ? explain(microphone.error) : "";
+}
+
+watch(() => {
+  const types = server.choices?.file_types ?? [];
+  set(byId("file"), { accept: types.join(",") });
+  setText(byId("file-types"), types.join(" "));
+  document.body.classList.toggle("dragging", drag.isOver);
+  const error = drawMicrophoneButton(byId("record"), "audio", { off: "Record", on: "Stop and transcribe" });
+  const isRecording = microphone.phase === "on" && microphone.tab === "audio";
+  setText(byId("record-time"), isRecording ? `Recording ${clockSince(microphone.startedAt)}` : "");
+  setNotes(byId("record-notes"), { error });
+});
+
+for (const input of [byId("file"), byId("audio")]) {
+  input.addEventListener("change", () => {
+    receive(input.files);
+    input.value = ""; // Or choosing the same file again would do nothing.
+  });
+}
+
+for (const type of ["dragover", "dragleave", "drop"]) {
+  addEventListener(type, (event) => {
+    if (!event.dataTransfer.types.includes("Files")) return;
+    event.preventDefault(); // A browser would leave the page to show the file.
+    update(drag, { isOver: type === "dragover" });
+    if (type === "drop") receive(event.dataTransfer.files);
+  });
+}
+
+byId("record").addEventListener("click", () => {
+  if (microphone.phase === "off") record();
+  else if (microphone.tab === "audio") microphone.stop?.();
+});

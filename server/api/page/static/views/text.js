@@ -1,0 +1,48 @@
+// The Text tab.
+
+import { textSettings } from "../state/languages.js";
+import { isLoading } from "../state/server.js";
+import { update, watch } from "../state/store.js";
+import { edit, text, translate } from "../state/text.js";
+import { byId, copy, dotted, keepingFocus, set, setNotes, setText } from "./dom.js";
+import { explain, routeOf, waitingFor } from "./messages.js";
+
+const [input, isHtml, output] = ["text", "is-html", "translation"].map(byId);
+const [copyButton, retry] = ["copy", "text-retry"].map(byId);
+
+function status({ phase, result }) {
+  if (phase === "waiting") return `${waitingFor()}…`;
+  if (phase === "working") return isLoading("translation") ? "Loading the model…" : "Translating…";
+  if (phase !== "done") return "";
+  const { source, pivot, target, model, seconds } = result;
+  if (source && source === target) return `This is ${routeOf(source)} already.`;
+  return dotted(routeOf(source, pivot, target), model, `${seconds.toFixed(2)} s`);
+}
+
+watch(() => {
+  const { phase, result, error } = text;
+  const isDone = phase === "done";
+  set(byId("text-panel").dataset, { phase });
+  set(input, { value: text.input });
+  set(isHtml, { checked: text.isHtml });
+  setText(output, result?.text ?? "");
+  set(output, { lang: result?.target ?? "", ariaBusy: String(phase === "working") });
+  setText(byId("text-status"), status(text));
+  keepingFocus(output, () => {
+    set(copyButton, { hidden: phase === "failed", disabled: !isDone });
+    set(retry, { hidden: phase !== "failed" });
+  });
+  setText(copyButton, isDone && result.isCopied ? "Copied" : "Copy");
+  setNotes(byId("text-notes"), {
+    error: explain(error, textSettings()),
+    warnings: isDone ? result.warnings : [],
+  });
+});
+
+input.addEventListener("input", () => edit({ input: input.value }));
+isHtml.addEventListener("change", () => edit({ isHtml: isHtml.checked }));
+retry.addEventListener("click", translate);
+copyButton.addEventListener("click", async () => {
+  const { result } = text;
+  update(result, { isCopied: await copy(result.text) });
+});

@@ -1,0 +1,172 @@
+// A card for each document or recording.
+
+import { languageName, pick } from "../state/languages.js";
+import { isLoading, server } from "../state/server.js";
+import { update, watch } from "../state/store.js";
+import { KINDS, addUpload, uploadsOf } from "../state/upload.js";
+import {
+  byId, clock, clockSince, copy, dotted, download, followingEnd, fromTemplate, keepingFocus, set,
+  setChildren, setNotes, setText,
+} from "./dom.js";
+import { explain, routeOf, waitingFor } from "./messages.js";
+
+const VIEWS = {
+  translation: { tab: "file", model: "translation", verb: "Translating" },
+  transcription: { tab: "audio", model: "speech", verb: "Transcribing" },
+};
+const GONE = "The server no longer has this. It has expired, was deleted, or belongs to another key.";
+const NOT_KEPT = "This server keeps no work, so leave the page open until you have the result.";
+
+function stageOf({ kind, stage, isStalled, progress, warnings, settings }) {
+  const { model, verb } = VIEWS[kind];
+  if (stage === "waiting") return settings ? "Waiting to be sent" : waitingFor();
+  if (stage === "sending") return "Uploading";
+  if (stage === "done") {
+    return warnings.length ? `Done, with ${warnings.length} warning${warnings.length > 1 ? "s" : ""}` : "Done";
+  }
+  const ended = { failed: "Failed", cancelled: "Cancelled", gone: "Gone" }[stage];
+  if (ended) return ended;
+  if (stage === "asking" || isStalled || server.link === "locked") return waitingFor();
+  if ((stage !== "running" || !progress) && isLoading(model)) return "Loading the model";
+  return stage === "queued" ? "In the server's queue" : verb;
+}
+
+const isMeasured = ({ stage, progress }) => stage === "sending" || (stage === "running" && progress > 0);
+
+function figuresOf(upload) {
+  const { stage, progress, seconds, secondsLeft, startedAt, isStalled } = upload;
+  if (stage === "done") return seconds < 60 ? `${seconds.toFixed(1)} s` : clock(seconds);
+  if (upload.hasEnded) return "";
+  return dotted(
+    isMeasured(upload) && `${Math.floor(100 * progress)}%`,
+    `${clockSince(startedAt)} so far`,
+    stage === "running" && !isStalled && secondsLeft && `about ${clock(secondsLeft)} left`,
+  );
+}
+
+function languagesOf({ settings, route }) {
+  if (!settings) return "";
+  const source = route.source || settings.source;
+  const isUnknown = ["", "auto"].includes(source) && settings.target;
+  const way = isUnknown ? `To ${languageName(settings.target)}` : routeOf(source, route.pivot, settings.target);
+  return dotted(way, route.model || settings.model);
+}
+
+/** What a second run would differ in, or nothing if the menus are as they were. */
+function changeOf({ kind, settings }) {
+  const now = KINDS[kind].settings();
+  if (!settings || !server.choices) return "";
+  if (now.target !== settings.target) {
+    return now.target ? `into ${languageName(now.target)}` : "without translation";
+  }
+  return now.source === settings.source && now.model === settings.model ? "" : "with the new settings";
+}
+
+function notesOf(upload) {
+  const { stage, error, actionError, settings, warnings } = upload;
+  return {
+    error: stage === "gone" ? GONE : explain(actionError ?? error, settings),
+    warnings: stage === "working" ? [NOT_KEPT] : warnings,
+  };
+}
+
+function draw(card, upload) {
+  const { kind, stage, file, format, hasEnded, isOpen } = upload;
+  const part = (name) => card.querySelector(`.${name}`);
+  const [isDone, change] = [stage === "done", changeOf(upload)];
+  const hasTranscript = isDone && kind === "transcription";
+  const transcript = hasTranscript ? upload.transcripts[format] : undefined;
+  const text = hasTranscript ? (transcript ?? "…").trim() : upload.textSoFar.trim();
+  const wasInView = isInView(card) || !card.dataset.stage;
+  const hasMoved = card.dataset.stage !== stage && card.dataset.stage !== "asking" && stage !== "asking";
+
+  set(card.dataset, { stage });
+  set(card, { ariaLabel: upload.name });
+  setText(part("name"), upload.name);
+  setText(part("languages"), languagesOf(upload));
+  setText(part("stage"), stageOf(upload));
+  setText(part("figures"), figuresOf(upload));
+  if (isMeasured(upload)) set(part("bar"), { value: upload.progress });
+  else part("bar").removeAttribute("value");
+  setNotes(part("notes"), notesOf(upload));
+  setText(part("text-title"), hasTranscript ? "Transcript" : isDone ? "Text" : "Text so far");
+  set(part("text").dataset, { format: hasTranscript ? format : "text" });
+  if (hasTranscript) setText(part("text"), text);
+  else followingEnd(part("text"), () => setText(part("text"), text));
+  if (hasTranscript && hasMoved) part("text").scrollTop = 0;
+  set(part("preview"), { open: isOpen });
+  set(part("format"), { value: format });
+  if (isDone) setText(part("download"), `Download ${upload.resultName}`);
+  setText(part("copy"), transcript && upload.copied === transcript ? "Copied" : "Copy");
+  setText(part("again"), `Run again ${change}`);
+  setText(part("retry"), `Try again ${change}`.trim());
+  setText(part("needs-file"), `To run it ${change || "again"}, choose the file again.`);
+
+  const canRetry = hasEnded && !isDone && upload.error?.code !== "file_changed";
+  const shown = {
+    bar: !hasEnded,
+    preview: Boolean(text),
+    download: isDone,
+    format: hasTranscript,
+    copy: Boolean(transcript?.trim()),
+    again: isDone && change && file,
+    retry: canRetry && file,
+    "needs-file": !file && (canRetry || (isDone && change && upload === uploadsOf(kind)[0])),
+    save: upload.isRecording,
+    cancel: !hasEnded,
+    remove: hasEnded,
+  };
+  keepingFocus(card, () => {
+    for (const [name, isShown] of Object.entries(shown)) set(part(name), { hidden: !isShown });
+  });
+  // Its end has the buttons and its notes are near them, so this brings both on screen.
+  if (hasMoved && wasInView && isOpen) card.scrollIntoView({ block: "nearest" });
+}
+
+function isInView(element) {
+  const { top, bottom } = element.getBoundingClientRect();
+  return bottom > 0 && top < innerHeight;
+}
+
+function create(upload) {
+  const card = fromTemplate("upload-card");
+  const on = (name, type, listener) => card.querySelector(`.${name}`).addEventListener(type, listener);
+  on("download", "click", () =>
+    upload.withResult((content, name) => {
+      download(content, name);
+      update(upload, { isSaved: true });
+    }),
+  );
+  on("copy", "click", async () => {
+    const transcript = upload.transcripts[upload.format];
+    if (await copy(transcript.trimEnd())) update(upload, { copied: transcript });
+  });
+  on("format", "change", ({ target }) => {
+    update(upload, { format: target.value, isOpen: true });
+    pick({ format: target.value });
+    upload.fetchTranscript();
+  });
+  on("text-title", "click", (event) => {
+    event.preventDefault();
+    update(upload, { isOpen: !upload.isOpen });
+    upload.fetchTranscript();
+  });
+  on("again", "click", () => addUpload(upload.kind, upload.file));
+  on("retry", "click", () => upload.send());
+  on("save", "click", () => {
+    download(upload.file, upload.name);
+    update(upload, { isSaved: true });
+  });
+  on("cancel", "click", () => upload.cancel());
+  on("remove", "click", () => upload.cancel({ isRemoved: true }));
+  return card;
+}
+
+watch(() => {
+  for (const [kind, { tab }] of Object.entries(VIEWS)) {
+    const own = uploadsOf(kind);
+    let cards;
+    keepingFocus(byId(tab), () => (cards = setChildren(byId(`${tab}-uploads`), own, create)));
+    own.forEach((upload, index) => draw(cards[index], upload));
+  }
+});
