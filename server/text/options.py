@@ -1,7 +1,7 @@
 """What a caller may ask of a translation."""
 
 from collections import ChainMap
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from os import PathLike
 from pathlib import Path
 from typing import Annotated, Any, Literal, TypeVar, cast
@@ -62,6 +62,15 @@ def parse_options(kind: type[Options], fields: Mapping[str, Any]) -> Options:
 
 def with_approved(options: TextOptions, approved: Approved) -> ApprovedOptions:
     return ApprovedOptions(**options.given(), approved=approved)
+
+
+def by_target(options: FileOptions, targets: Sequence[str]) -> dict[str, FileOptions]:
+    """Each target's options, with only those memories and glossary files that are for it."""
+    changes: dict[str, dict[str, Any]] = {target: {"target": target} for target in targets}
+    if isinstance(options, ApprovedOptions):
+        for target, approved in options.approved.by_target(targets).items():
+            changes[target]["approved"] = approved
+    return {target: options.model_copy(update=own) for target, own in changes.items()}
 
 
 def _listed(given: Any) -> list[Any]:

@@ -308,10 +308,12 @@ class _Request(ExitStack):
         approved = [options.approved] if isinstance(options, ApprovedOptions) else []
         glossaries, lookup = [], None
         if stages:
-            # With a pivot, the last model's apply, to the source text.
-            approved.append(stages[-1].session.model.approved)
             source, served = stages[0].languages[0], stages[-1].languages[1]
             target = normalize(_variant(options.target, served) or options.target or "")
+            for own in approved:
+                own.require(source, target)
+            # With a pivot, the last model's apply, to the source text.
+            approved.append(stages[-1].session.model.approved)
             glossaries = [self._glossary, *(own.glossary(source, target) for own in approved)]
             if memories := [memory for own in approved for memory in own.memories]:
                 lookup = Lookup(memories, source, target)

@@ -8,6 +8,7 @@ from typing import Self
 
 from ct2serve.config.schema import ModelConfig
 from ct2serve.errors import ConfigError, InvalidRequest
+from ct2serve.languages import normalize
 from ct2serve.text.approved.files import Saved
 from ct2serve.text.approved.memory import Memory
 from ct2serve.text.approved.memory_files import read_memory
@@ -51,11 +52,33 @@ class Approved:
         except InvalidRequest as error:
             raise ConfigError(str(error)) from None
 
+    def require(self, source: str | None, target: str | None) -> None:
+        """A file that the caller brought, and that cannot apply, is a mistake."""
+        for file in (*self.memories, *self._termbases):
+            if problem := file.coverage.problem(source, target):
+                raise InvalidRequest(problem)
+
+    def by_target(self, targets: Sequence[str]) -> dict[str, Self]:
+        """The files that are for each target. Every file must be for one at least."""
+
+        def fits(file: Memory | Termbase, target: str) -> bool:
+            problems = {own: file.coverage.problem(None, normalize(own)) for own in targets}
+            if all(problems.values()):
+                raise InvalidRequest(str(problems[target]))
+            return not problems[target]
+
+        return {
+            target: type(self)(
+                [file for file in self.memories if fits(file, target)],
+                [file for file in self._termbases if fits(file, target)],
+            )
+            for target in targets
+        }
+
     def _glossary(self, source: str | None, target: str | None) -> Glossary | None:
         terms: dict[str, str] = {}
         for termbase in reversed(self._termbases):
-            own = termbase.terms(source, target)
-            if not own and not isinstance(termbase, InlineTermbase):
-                log.warning("A glossary has no terms from %s to %s.", source, target)
-            terms |= own
+            if problem := termbase.coverage.problem(source, target):
+                log.warning("%s", problem)
+            terms |= termbase.terms(source, target)
         return Glossary(terms) if terms else None

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from ct2serve.languages import language_of
-from ct2serve.text.approved.files import variants_for
+from ct2serve.text.approved.files import Coverage, variants_for
 from ct2serve.text.markup.passages import Mark, Part, Role, has_role, partners
 from ct2serve.text.markup.protection import Term
 
@@ -34,14 +34,18 @@ Unit = dict[str, Segment]
 
 
 class Memory:
-    def __init__(self, units: Iterable[Unit]) -> None:
+    def __init__(self, units: Iterable[Unit], name: str = "The memory") -> None:
         """Where two units have the same text, the later one wins."""
+        languages: set[str] = set()
         self._units: dict[tuple[str, str], list[tuple[Segment, Unit]]] = {}
         for unit in units:
+            languages.update(unit)
             for language, segment in unit.items():
                 texts = {_native(segment), _with_codes(segment)}
                 for key in {_key(text, lines) for text in texts for lines in (False, True)}:
                     self._units.setdefault((language_of(language), key), []).append((segment, unit))
+        named = frozenset(languages - {ANY})
+        self.coverage = Coverage(name, frozenset() if ANY in languages else named, named)
 
     def matches(self, key: str, source: str | None, target: str) -> list[tuple[Segment, Segment]]:
         """Each segment with this key, and its translation. The best comes first."""

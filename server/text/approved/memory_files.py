@@ -15,7 +15,7 @@ from ct2serve.languages import is_locale, normalize
 from ct2serve.text.approved.files import Saved, checked, elements
 from ct2serve.text.approved.memory import ANY, Code, Memory, Segment, Unit
 
-_LANGUAGE = re.compile(r'(?im)(?:^[ \t]*"|^msgstr "|\\n)((?:x-source-)?language): *([^\\"]*)')
+_LANGUAGE = re.compile(r'(?i)(?:[\r\n][ \t]*(?:msgstr )?"|\\n)((?:x-source-)?language): *([^\\"]*)')
 
 
 def read_memory(file: Saved, check: Callable[[], object] = tuple) -> Memory:
@@ -25,7 +25,7 @@ def read_memory(file: Saved, check: Callable[[], object] = tuple) -> Memory:
     def parse(text: str) -> Memory:
         is_tmx = file.suffix == ".tmx"
         units = _tmx_units(text, check) if is_tmx else _po_units(text, file.path, check)
-        return Memory(checked(units, check))
+        return Memory(checked(units, check), str(file.path))
 
     return file.parsed(parse)
 
@@ -89,8 +89,9 @@ def _po_units(text: str, path: PurePath, check: Callable[[], object]) -> Iterato
             pairs = [(message.id, str(message.string))]
         else:
             # With three forms or more, no one of them is the plural.
-            count = 2 if len(message.string) == 2 else 1
-            pairs = list(zip(message.id, message.string[:count], strict=False))
+            forms = list(message.string)
+            forms = forms[:1] if len(forms) > 2 else [forms[0], forms[-1]]
+            pairs = list(zip(message.id, forms, strict=False))
         for original, translation in pairs:
             if translation.strip():
                 translations.setdefault(original, {})[message.context] = translation.strip()

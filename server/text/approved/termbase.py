@@ -12,7 +12,7 @@ from xml.etree.ElementTree import Element
 from ct2serve.config.schema import MAX_TERM_LENGTH, MAX_TERMS
 from ct2serve.errors import InvalidRequest
 from ct2serve.languages import closest, english_name, language_of, normalize
-from ct2serve.text.approved.files import Saved, checked, elements, variants_for
+from ct2serve.text.approved.files import Coverage, Saved, checked, elements, variants_for
 
 # In place of a language, for a table that names none.
 _SOURCE, _TARGET = "<source>", "<target>"
@@ -37,6 +37,9 @@ _FORBIDDEN = re.compile(r"(?i)deprecated|superseded|forbidden|notRecommended|obs
 
 
 class Termbase(Protocol):
+    @property
+    def coverage(self) -> Coverage: ...
+
     def terms(self, source: str | None, target: str | None) -> dict[str, str]:
         """Between two canonical languages."""
 
@@ -46,6 +49,7 @@ class InlineTermbase:
     """Terms for any target, and tables of terms by target."""
 
     entries: Mapping[str, str | dict[str, str]]
+    coverage = Coverage("The glossary")
 
     def terms(self, source: str | None, target: str | None) -> dict[str, str]:
         terms = {key: value for key, value in self.entries.items() if isinstance(value, str)}
@@ -61,6 +65,7 @@ _Concept = dict[str, list[str]]
 @dataclass(frozen=True)
 class _Concepts:
     concepts: list[_Concept]
+    coverage: Coverage
 
     def terms(self, source: str | None, target: str | None) -> dict[str, str]:
         codes = list(dict.fromkeys(code for concept in self.concepts for code in concept))
@@ -79,10 +84,10 @@ def read_termbase(file: Saved, check: Callable[[], object] = tuple) -> Termbase:
     if file.suffix not in (".tbx", ".csv", ".tsv", ".txt"):  # Excel saves tabs as .txt.
         raise InvalidRequest(f"{file.path}: a glossary is a .csv, .tsv or .tbx file.")
     concepts = _tbx_concepts if file.suffix == ".tbx" else _table_concepts
-    return file.parsed(lambda text: _limited(checked(concepts(text), check)))
+    return file.parsed(lambda text: _termbase(str(file.path), checked(concepts(text), check)))
 
 
-def _limited(found: Iterator[tuple[str, _Concept]]) -> Termbase:
+def _termbase(name: str, found: Iterator[tuple[str, _Concept]]) -> Termbase:
     """Each concept comes with its place in the file."""
     concepts = []
     for place, concept in found:
@@ -93,7 +98,12 @@ def _limited(found: Iterator[tuple[str, _Concept]]) -> Termbase:
             raise InvalidRequest(f"A glossary may have {MAX_TERMS} terms.")
     if not concepts:
         raise InvalidRequest("The file has no terms.")
-    return _Concepts(concepts)
+    codes = frozenset(code for concept in concepts for code in concept)
+    sources, targets = (
+        frozenset() if unnamed in codes else codes - {_SOURCE, _TARGET}
+        for unnamed in (_SOURCE, _TARGET)
+    )
+    return _Concepts(concepts, Coverage(name, sources, targets))
 
 
 def _tbx_concepts(text: str) -> Iterator[tuple[str, _Concept]]:

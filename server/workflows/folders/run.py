@@ -9,7 +9,7 @@ from pathlib import Path
 from ct2serve.batching.context import POLL_S, RequestContext
 from ct2serve.errors import EngineError, InvalidRequest, Overloaded
 from ct2serve.languages import normalize
-from ct2serve.text.pipeline import FileOptions
+from ct2serve.text.options import FileOptions, by_target
 from ct2serve.workflows.folders.files import update_file
 from ct2serve.workflows.folders.paths import Task, lay_out
 from ct2serve.workflows.folders.records import Policy, Update
@@ -67,7 +67,7 @@ def update_folders(
         layout = lay_out(paths, output, targets, suffix)
         if not layout.tasks:
             return Report([], layout.skipped)
-        run = _Run(models, options, policy, progress)
+        run = _Run(models, by_target(options, targets), policy, progress)
         for target in targets:  # Refuses an unknown model or language before anything is made.
             run.renderer(".txt", target).draft(b"")
         with open_state(layout.state_folder) as state:
@@ -82,7 +82,7 @@ class _Run:
     def __init__(
         self,
         models: Models,
-        options: FileOptions,
+        options: dict[str, FileOptions],
         policy: Policy,
         progress: Progress | None,
     ) -> None:
@@ -92,8 +92,7 @@ class _Run:
         self._context = RequestContext(caller_left=self._stopped.is_set)
 
     def renderer(self, suffix: str, target: str) -> Renderer:
-        options = self._options.model_copy(update={"target": target})
-        return Renderer(self._models, suffix, options, self._context)
+        return Renderer(self._models, suffix, self._options[target], self._context)
 
     def update(self, tasks: list[Task], state: State) -> list[FileReport]:
         reports = {task: FileReport(task.source, task.output, task.target) for task in tasks}

@@ -133,3 +133,19 @@ def test_a_bad_file_is_named(tmp_path, name, content, message):
     (tmp_path / name).write_text(content)
     with pytest.raises(InvalidRequest, match=f"{name}: .*{message}"):
         Approved.of_files([tmp_path / name])
+
+
+@pytest.mark.parametrize("newline", ["\n", "\r"])
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [
+        ("a.po", PO.replace("8859-1", "8859-2").replace("Schließen", "Zavřít šťastně")),
+        (
+            "a.tmx",
+            tmx([{"en": "Close", "de": "Zavřít šťastně"}]).replace("?>", ' encoding="latin2"?>'),
+        ),
+    ],
+)
+def test_a_file_is_read_in_the_encoding_that_it_declares(tmp_path, service, name, content, newline):
+    (tmp_path / name).write_text(content, "iso-8859-2", newline=newline)
+    assert service.translate("Close", memory=tmp_path / name).text == "Zavřít šťastně"

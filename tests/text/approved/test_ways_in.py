@@ -72,3 +72,19 @@ def test_paths_are_beside_the_configuration_and_a_change_is_a_new_version(
     before = FolderLoader().describe(config).version
     os.utime(files["glossary"], (1, 1))
     assert FolderLoader().describe(config).version != before
+
+
+@pytest.mark.parametrize(
+    ("key", "name", "content", "message"),
+    [
+        ("memory", "a.tmx", tmx([{"en": "a", "fr": "b"}]), "into de; its languages are en, fr"),
+        ("memory", "a.po", 'msgid ""\nmsgstr "Language: fr"\nmsgid "a"\nmsgstr "b"', "into de"),
+        ("glossary", "a.csv", "en,de,fr\n,Korb,panier\n", "from en; its languages are de, fr"),
+    ],
+)
+def test_a_requests_file_for_other_languages_is_refused(key, name, content, message):
+    with fake_service() as service:
+        reply = upload(
+            create_app(service).test_client(), file=("a.txt", TEXT), **{key: (name, content)}
+        )
+    assert reply.status_code == 400 and f"{name} has no translations {message}" in reply.text

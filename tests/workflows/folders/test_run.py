@@ -176,3 +176,12 @@ def test_files_share_batches(project):
         paths = [project.root / "en"], str(project.root / "{lang}"), ["de"]
         in_background(service.update_translations, *paths, progress=open_when_all_wait).result(60)
     assert len(turnstile.batches) <= 3
+
+
+def test_each_target_takes_the_glossaries_that_are_for_it(project):
+    project["en/a.txt"], project["de.csv"] = "my cart", "en,de\ncart,Korb\n"
+    glossary = project.root / "de.csv"
+    with pytest.raises(InvalidRequest, match=r"de\.csv has no translations into fr"):
+        project.run(targets="fr ru", glossary=glossary)
+    project.run(targets="de fr", glossary=glossary)
+    assert (project["de/a.txt"], project["fr/a.txt"]) == ("MY Korb", "MY CART")
