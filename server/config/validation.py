@@ -8,6 +8,7 @@ from pydantic import (
     BaseModel,
     BeforeValidator,
     ConfigDict,
+    Field,
     ValidationError,
     model_validator,
 )
@@ -35,6 +36,17 @@ OneOrMany = Annotated[
     tuple[_Entry, ...],
     BeforeValidator(lambda value: value if isinstance(value, list | tuple) else (value,)),
 ]
+
+
+def _split_at_commas(given: object) -> object:
+    items: list[Any] = given if isinstance(given, list) else [given]
+    if not all(isinstance(item, str) for item in items):
+        return given
+    return [name.strip() for name in ",".join(items).split(",") if name.strip()]
+
+
+# A list in JSON, and one string with commas in a form.
+Names = Annotated[tuple[str, ...], BeforeValidator(_split_at_commas), Field(max_length=1000)]
 
 
 class Settings(BaseModel):

@@ -4,14 +4,15 @@ from collections import ChainMap
 from collections.abc import Mapping, Sequence
 from os import PathLike
 from pathlib import Path
-from typing import Annotated, Any, Literal, TypeVar, cast
+from typing import Annotated, Any, Literal, Self, TypeVar, cast
 
-from pydantic import AfterValidator, Field, InstanceOf
+from pydantic import AfterValidator, Field, InstanceOf, model_validator
 
 from ct2serve.config.encodings import codec_name
-from ct2serve.config.validation import AnyCase, Settings, parse_request
+from ct2serve.config.validation import AnyCase, Names, Settings, parse_request
 from ct2serve.errors import InvalidRequest
 from ct2serve.text.approved import Approved
+from ct2serve.text.formats import xml
 
 MAX_ALTERNATIVES = 10
 
@@ -25,13 +26,34 @@ class TextOptions(Settings):
     # "auto" detects each text's language. So does None, if several could be meant.
     source: str | None = None
     target: str | None = None
-    format: Annotated[Literal["text", "html"], AnyCase] = "text"
+    format: Annotated[Literal["text", "html", "xml"], AnyCase] = "text"
+    # For XML: the elements that are copied, that always end a sentence, and that never do.
+    ignore_tags: Names = ()
+    splitting_tags: Names = ()
+    non_splitting_tags: Names = ()
+    # Whether the other elements end a sentence where they stand side by side with no text between.
+    outline_detection: bool = True
     glossary: dict[str, str] = Field(default_factory=dict)
     alternatives: int = Field(0, ge=0, le=MAX_ALTERNATIVES)
     # Whether a sentence runs on over a single line end, as in hard-wrapped text.
     join_lines: bool = False
     # Decoding options, which replace the model's own.
     options: dict[str, Any] = Field(default_factory=dict)
+
+    @model_validator(mode="after")
+    def _rules_need_xml(self) -> Self:
+        if self.format != "xml" and self.xml_rules != xml.Rules():
+            raise ValueError("the options for tags and outline_detection need the format xml")
+        return self
+
+    @property
+    def xml_rules(self) -> xml.Rules:
+        return xml.Rules(
+            frozenset(self.ignore_tags),
+            frozenset(self.splitting_tags),
+            frozenset(self.non_splitting_tags),
+            self.outline_detection,
+        )
 
 
 class FileOptions(TextOptions):

@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, partial
 from tempfile import SpooledTemporaryFile
 from typing import IO, Any, Generic, TypeVar
 
@@ -15,7 +15,7 @@ from ct2serve.hosting.session import Session, open_session
 from ct2serve.languages import language_of, normalize, script_of
 from ct2serve.text import formats
 from ct2serve.text.approved.memory import Lookup
-from ct2serve.text.formats import html, plain
+from ct2serve.text.formats import html, plain, xml
 from ct2serve.text.formats.base.file import EMPTY, File
 from ct2serve.text.formats.subtitles.cues import read_cues
 from ct2serve.text.markup.glossary import Glossary
@@ -93,6 +93,9 @@ def translate(
     def read(number: int) -> Iterable[Section]:
         if options.format == "html":
             return html.read_text(texts[number], context, options.join_lines)
+        if options.format == "xml":
+            breaks = plain.breaks(options.join_lines)
+            return xml.read_text(texts[number], context, options.xml_rules, breaks)
         return plain.read_text(texts[number], options.join_lines)
 
     def run(route: Route, numbers: list[int]) -> Iterator[Translated]:
@@ -204,6 +207,8 @@ def source_of(
 
 
 def _reader_for(name: str, options: TextOptions) -> formats.Reader:
+    if options.format == "xml":  # XML has many suffixes, and anything else fails to parse.
+        return partial(xml.read_file, rules=options.xml_rules)
     reader = formats.reader_for(name)
     if options.format == "text":
         return reader

@@ -80,13 +80,19 @@ def test_a_file_that_appears_during_the_work_is_not_replaced(invoke, tmp_path):
     assert output.read_text() == "theirs"
 
 
-@pytest.mark.parametrize("name", ["a.xml", "a.TOML", "a.csv", "a.py", "a.pdf"])
+@pytest.mark.parametrize("name", ["a.resx", "a.TOML", "a.csv", "a.py", "a.pdf"])
 def test_a_structured_file_is_refused_unless_it_is_called_text(invoke, tmp_path, name):
     (file := tmp_path / name).write_text("one")
     refusal = str(invoke(file, "-o", tmp_path / "out").exception)
     assert ".docx" in refusal and "--format txt" in refusal
     assert not (tmp_path / "out").exists()
     assert invoke(file, "--format", "txt").stdout == "ONE"
+
+
+def test_xml_that_is_no_catalogue_is_translated_only_on_request(invoke, tmp_path):
+    (file := tmp_path / "a.xml").write_text("<a>One word</a>")
+    assert "format is xml" in str(invoke(file).exception)
+    assert invoke(file, "--format", "xml").stdout == "<a>ONE WORD</a>"
 
 
 @pytest.mark.parametrize("name", ["corpus.en", "corpus.pl", "corpus.cs", "test.src", "README"])

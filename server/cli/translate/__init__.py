@@ -74,6 +74,8 @@ def command(
     is_project |= any(path != "-" and Path(path).is_dir() for path in paths)
     fields |= {"glossary": [_glossary(terms), *glossaries], "memory": memories}
     suffix = f".{kind}" if kind else None
+    if kind == "xml":  # Without it, XML has to be a catalogue.
+        fields["format"] = kind
     if is_project:
         if "-" in (paths or "-") or not output or not languages:
             raise click.UsageError(

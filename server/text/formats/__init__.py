@@ -5,9 +5,8 @@ import sys
 from collections.abc import Callable, Iterable
 from pathlib import PurePath
 
-from ct2serve.errors import InvalidRequest
 from ct2serve.text.formats.base.entries import Group
-from ct2serve.text.formats.base.file import File
+from ct2serve.text.formats.base.file import File, UnsupportedType
 from ct2serve.text.markup.passages import Section
 
 Reader = Callable[[File], Iterable[Section]]
@@ -20,6 +19,15 @@ FORMATS = {
     ".markdown": "markdown.page:read_file",
     ".srt": "subtitles.files:read_srt",
     ".vtt": "subtitles.files:read_vtt",
+    ".po": "catalogs.po:read_file",
+    ".pot": "catalogs.po:read_file",
+    ".json": "catalogs.nested.json:read_file",
+    ".arb": "catalogs.nested.json:read_file",
+    ".yml": "catalogs.nested.yaml:read_file",
+    ".yaml": "catalogs.nested.yaml:read_file",
+    ".xlf": "catalogs.xml.xliff:read_file",
+    ".xliff": "catalogs.xml.xliff:read_file",
+    ".xml": "catalogs.xml.by_root:read_file",
     ".docx": "office.docx:read_file",
     ".pptx": "office.pptx:read_file",
     ".xlsx": "office.xlsx:read_file",
@@ -31,8 +39,8 @@ FORMATS = {
 # Types that translating them as plain text would ruin. A line in FORMATS overrides this.
 # Suffixes that are also two-letter language codes (cs, pl, ts) are left out: corpora use them.
 _STRUCTURED = """
-    arb cfg conf csv ftl ini ipynb json json5 jsonl lock ndjson plist po pot properties resw resx
-    strings stringsdict tbx tmx toml tsv xcstrings xlf xliff xml yaml yml
+    cfg conf csv ftl ini ipynb json5 jsonl lock ndjson plist properties resw resx strings
+    stringsdict tbx tmx toml tsv xcstrings
     ass dfxp sbv smi ssa sub ttml
     adoc bib dita eml ics mdx mht rst rtf svg tex vcf xhtml
     asp aspx bash bat c cc cjs clj cmake cmd cpp css cxx dart erb ex exs go gradle groovy h hpp java
@@ -74,7 +82,7 @@ def type_of(name: str, start: bytes = b"") -> str:
     return ".txt"
 
 
-def _unsupported(what: str) -> InvalidRequest:
-    return InvalidRequest(
+def _unsupported(what: str) -> UnsupportedType:
+    return UnsupportedType(
         f"Cannot translate {what}; the types are {', '.join(FORMATS)}.", param="file"
     )

@@ -5,21 +5,12 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import BaseModel, BeforeValidator, Field, field_validator, model_validator
 
 from ct2serve.api.protocols.deepl.glossaries import terms_for
+from ct2serve.config.validation import Names
 from ct2serve.errors import InvalidRequest
 from ct2serve.languages import normalize
 
 MAX_GLOSSARY_IDS = 5
 
-
-def _split_at_commas(given: object) -> object:
-    items: list[Any] = given if isinstance(given, list) else [given]
-    if not all(isinstance(item, str) for item in items):
-        return given
-    return [name.strip() for name in ",".join(items).split(",") if name.strip()]
-
-
-# A list in JSON, and one string with commas in a form.
-Names = Annotated[tuple[str, ...], BeforeValidator(_split_at_commas), Field(max_length=1000)]
 # Weblate can send "default ", and some clients send `split_sentences` as a number.
 Tidied = BeforeValidator(lambda given: str(given).strip().lower())
 

@@ -7,10 +7,10 @@ from flask import Response
 from ct2serve.api.fields import Texts, parse_own
 from ct2serve.api.protocol import app_state, caller, request_context, service
 from ct2serve.api.protocols.deepl.languages import plain_code
-from ct2serve.api.protocols.deepl.options import Names, SharedFields, Tidied
+from ct2serve.api.protocols.deepl.options import SharedFields, Tidied
 from ct2serve.api.protocols.deepl.protocol import deepl_protocol, fields, reply
 from ct2serve.api.protocols.deepl.usage import Usage
-from ct2serve.config.validation import parse_request
+from ct2serve.config.validation import Names, parse_request
 from ct2serve.errors import InvalidRequest
 from ct2serve.text.pipeline import TextOptions, Translation
 

@@ -35,8 +35,8 @@ ROUTE_HEADERS = {
 APPROVED_UPLOADS = ("memory", "glossary")
 MAX_APPROVED_BYTES = 16 * 2**20
 _MEMORY_PER_APPROVED_BYTE = 100
-# The extension says what the format is, and a file has only one translation.
-TEXT_ONLY_FIELDS = ("format", "alternatives")
+# A file has only one translation.
+TEXT_ONLY_FIELDS = ("alternatives",)
 JSON_FIELDS = ("glossary", "options")
 
 routes = Protocol("files", openai_error)

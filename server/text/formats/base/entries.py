@@ -6,6 +6,14 @@ sources and translations alike, and raises InvalidRequest for a damaged file.
 
 from dataclasses import dataclass, field
 
+from ct2serve.errors import TooLarge
+from ct2serve.text.formats.base.file import File
+
+MAX_DEPTH = 100
+
+_MEMORY_PER_ENTRY = 500
+_ENTRIES_PER_STEP = 8192
+
 
 @dataclass(slots=True)
 class Entry:
@@ -36,3 +44,19 @@ class Group:
     children: "list[Entry | Group]" = field(default_factory=list)
     # What stands between two children beside whitespace, such as JSON's comma.
     separator: str = ""
+
+
+class Budget:
+    """Reserves memory for the entries as a parser finds them, and stops with the caller."""
+
+    def __init__(self, file: File) -> None:
+        self._context, self._entries = file.context, 0
+
+    def add(self, depth: int = 0) -> None:
+        if depth > MAX_DEPTH:
+            raise TooLarge(f"The file nests more than {MAX_DEPTH} levels deep.", param="file")
+        self._entries += 1
+        if self._entries % 256 == 0:
+            self._context.check()
+        if self._entries % _ENTRIES_PER_STEP == 0:
+            self._context.reserve(_MEMORY_PER_ENTRY * _ENTRIES_PER_STEP)

@@ -17,6 +17,7 @@ MAX_NAMES = 10_000
 MAX_ELEMENT_BYTES = 16 * 2**20
 # The elements and texts within one picked element.
 MAX_NODES = 200_000
+MAX_ENTITY_CHARACTERS = 200
 
 _MAX_ATTRIBUTES = 100_000
 _CHUNK_CHARACTERS = 2**16
@@ -85,6 +86,17 @@ class Element:
 Picker = Callable[[Element, list[Element]], object]
 
 
+@dataclass(frozen=True)
+class Dialect:
+    allow_doctype: bool = False
+    # Short ones that are plain text, such as a product's name. In text they stay references.
+    allow_entities: bool = False
+    # False: a name keeps its prefix, which need not be declared.
+    namespaces: bool = True
+    # Whether a reference such as `&nbsp;` needs no DOCTYPE.
+    unknown_entities: bool = False
+
+
 def rewrite(
     chunks: Iterable[bytes],
     name: str,
@@ -98,9 +110,23 @@ def rewrite(
 
     The chunks are UTF-8. No DTD is ever loaded, and a document may not declare entities.
     """
-    parser = _Parser(name, context, pick, allow_doctype)
-    for found in parser.parse(chunks):
+    for found in parse(chunks, name, context, pick, Dialect(allow_doctype)):
         yield verbatim(found) if isinstance(found, str) else read(found)
+
+
+def parse(
+    chunks: Iterable[bytes],
+    name: str,
+    context: RequestContext,
+    pick: Picker,
+    dialect: Dialect,
+    has_text: Callable[[Element], object] | None = None,
+) -> Iterator[Element | str]:
+    """The picked elements, and the source between them.
+
+    `has_text` is told of each other element that holds more than whitespace and elements.
+    """
+    return _Parser(name, context, pick, dialect, has_text).parse(chunks)
 
 
 def chunks_of(text: str) -> Iterator[bytes]:
@@ -122,9 +148,17 @@ class _Parser:
     """expat tells only where things start, so each one's source runs to the start of the next."""
 
     def __init__(
-        self, name: str, context: RequestContext, pick: Picker, allow_doctype: bool
+        self,
+        name: str,
+        context: RequestContext,
+        pick: Picker,
+        dialect: Dialect,
+        has_text: Callable[[Element], object] | None,
     ) -> None:
         self._name, self._context, self._pick = name, context, pick
+        self._dialect, self._has_text = dialect, has_text
+        # How many times larger than its source an attribute can be, with its entities resolved.
+        self._growth = 1
         # An element starts, text follows (a list of its pieces), an element ends, or else "".
         self._events: list[tuple[int, Element | list[str] | str | None]] = [(0, "")]
         # The source from the first waiting event on.
@@ -137,14 +171,15 @@ class _Parser:
         # Split once, so that all elements of a kind share their strings.
         self._names: dict[str, tuple[str, str, str]] = {}
         self._reserved = _MEMORY_STEP  # That much is in every request's own estimate.
-        self._expat = parser = expat.ParserCreate("utf-8", " ")
+        self._expat = parser = expat.ParserCreate("utf-8", " " if dialect.namespaces else None)
+        parser.UseForeignDTD(dialect.unknown_entities)  # With no handler to load it, it is empty.
         parser.StartElementHandler = self._on_start
         parser.EndElementHandler = lambda _: self._events.append((parser.CurrentByteIndex, None))
         parser.CharacterDataHandler = self._on_text
         parser.DefaultHandler = lambda _: self._events.append((parser.CurrentByteIndex, ""))
-        parser.EntityDeclHandler = lambda *_: self._refuse("it declares an entity")
+        parser.EntityDeclHandler = self._on_entity
         parser.AttlistDeclHandler = lambda *_: self._refuse("it declares attributes")
-        if not allow_doctype:
+        if not dialect.allow_doctype:
             parser.StartDoctypeDeclHandler = lambda *_: self._refuse("it has a DOCTYPE")
 
     def parse(self, chunks: Iterable[bytes]) -> Iterator[Element | str]:
@@ -190,9 +225,8 @@ class _Parser:
                         outside.clear()
                     yield element
                     continue
-            elif self._picked:
-                self._path[-1].children.append(Text(source, "".join(event) if event else None))
-                self._nodes += 1
+            else:
+                self._add_text(Text(source, "".join(event) if event else None))
             if not self._picked:
                 outside.append(source)
         del self._buffer[: events[-1][0] - base], events[:-1]
@@ -209,9 +243,17 @@ class _Parser:
             self._picked = element
         self._path.append(element)
 
+    def _add_text(self, text: Text) -> None:
+        if self._picked:
+            self._path[-1].children.append(text)
+            self._nodes += 1
+        elif self._has_text and text.value and not text.value.isspace():
+            self._has_text(self._path[-1])
+
     def _account(self, position: int) -> None:
         """Limits what is held at once, and reserves memory when that reaches a new height."""
         held = position - self._picked.start if self._picked else len(self._buffer)
+        held *= self._growth
         if held > MAX_ELEMENT_BYTES or self._nodes > MAX_NODES:
             raise TooLarge(
                 f"A paragraph or tag in {self._name} has over {MAX_ELEMENT_BYTES >> 20} MiB "
@@ -237,6 +279,17 @@ class _Parser:
             last.append(text)
         else:
             self._events.append((self._expat.CurrentByteIndex, [text]))
+
+    def _on_entity(self, name: str, is_parameter: bool, value: str | None, *_: object) -> None:
+        if not self._dialect.allow_entities:
+            self._refuse("it declares an entity")
+        elif value is None or is_parameter or "&" in value or len(value) > MAX_ENTITY_CHARACTERS:
+            self._refuse(
+                f"the entity in line {self._expat.CurrentLineNumber} is not plain text of up to "
+                f"{MAX_ENTITY_CHARACTERS} characters"
+            )
+        else:
+            self._growth = max(self._growth, len(value) // len(f"&{name};"))
 
     def _refuse(self, problem: str) -> None:
         raise InvalidRequest(f"Cannot read {self._name}: {problem}.", param="file") from None

@@ -126,7 +126,7 @@ def test_the_native_route_takes_the_options_of_texts_and_names_the_way(server):
     "change",
     [
         {"traget": "de"},
-        {"format": "html"},
+        {"format": "pdf"},
         {"glossary": "{"},
         {"options": "1"},
         {"target": ["de", "fr"]},

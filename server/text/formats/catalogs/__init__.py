@@ -1,0 +1,1 @@
+"""The files that hold the strings of a program: gettext, JSON, YAML, XLIFF and Android."""

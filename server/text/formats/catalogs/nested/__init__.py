@@ -1,0 +1,1 @@
+"""JSON and YAML, which keep strings under nested keys."""
