@@ -78,5 +78,6 @@ def _kind(entry: Entry) -> str:
     if _CAPITALIZED.match(value) or _SENTENCE.search(value):
         return "text"
     if _WORD.fullmatch(value):
-        return "text" if value in entry.key.lower() else "word"
+        # As in `"minutes": "minutes"`. A letter or two are in many keys by chance.
+        return "text" if len(value) > 2 and value in entry.key.lower() else "word"
     return "data" if value[0] not in "{%" and " " not in value and not value.isalpha() else ""
