@@ -37,6 +37,8 @@ def update(
     for file in report.files:
         for message in (*file.warnings, *file.flags):
             click.echo(f"{file.output}: {message}", err=True)
+    for path in report.orphans:
+        click.echo(f"{path}: Its source is gone; delete it, or move it after its source.", err=True)
     # A bad source is the same fault for each target.
     for error in dict.fromkeys(file.error for file in report.files if file.error):
         click.echo(f"Error: {error}", err=True)
@@ -46,7 +48,7 @@ def update(
         click.echo("Edit each flagged translation, or accept them all with --reviewed.", err=True)
     if any(file.error for file in report.files):
         sys.exit(1)
-    return sum(len(file.warnings) + len(file.flags) for file in report.files)
+    return len(report.orphans) + sum(len(file.warnings) + len(file.flags) for file in report.files)
 
 
 def _summary(files: list[FileReport]) -> str:

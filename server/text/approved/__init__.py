@@ -54,7 +54,8 @@ class Approved:
 
     def require(self, source: str | None, target: str | None) -> None:
         """A file that the caller brought, and that cannot apply, is a mistake."""
-        for file in (*self.memories, *self._termbases):
+        files: list[Memory | Termbase] = [*self.memories, *self._termbases]
+        for file in files:
             if problem := file.coverage.problem(source, target):
                 raise InvalidRequest(problem)
 

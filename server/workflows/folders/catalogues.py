@@ -17,6 +17,7 @@ from ct2serve.workflows.folders.records import (
     digest,
     is_untouched,
     newline_of,
+    still_flagged,
     with_newline,
 )
 from ct2serve.workflows.folders.rendering import Renderer, Rendering, encoded
@@ -76,7 +77,8 @@ class CatalogueUpdate:
             if path not in self._entries:
                 if any(is_untouched(record, current) for record in own):
                     changes.remove.add(path)
-                elif own and entry.value and not policy.reviewed:
+                elif own and entry.value and (kept := still_flagged(own[0], current, policy)):
+                    changes.records.append(kept)
                     changes.flags.append(f"{_name(path)} is gone from the source; yours is kept.")
                 continue
             wanted = self._entries[path]

@@ -21,6 +21,7 @@ from ct2serve.workflows.folders.records import (
     digest,
     is_untouched,
     newline_of,
+    still_flagged,
 )
 from ct2serve.workflows.folders.rendering import Renderer, encoded
 
@@ -91,7 +92,7 @@ class DocumentUpdate:
         update = Update(existing, [], sum(self._paragraphs[n].has_words for n in due))
         lines, newline = _Lines(opening), newline_of(like.text)
         orphans = _orphans(found, set(pairs.values()))
-        _keep(orphans.get(None, []), found, lines, update)
+        _keep(orphans.get(None, []), found, lines, update, policy)
         for new, paragraph in enumerate(self._paragraphs):
             old = pairs.get(new)
             if new in due:
@@ -107,7 +108,7 @@ class DocumentUpdate:
                 lines.add(found[pairs[new]].lines)
             if old is not None:
                 lines.add(found[old].added)
-                _keep(orphans.get(old, []), found, lines, update)
+                _keep(orphans.get(old, []), found, lines, update, policy)
         if (text := lines.text(newline, like.text)) != like.text:
             update.content = encoded(text, self._saved_as(like))
             self._renderer.read(update.content)
@@ -232,7 +233,9 @@ def _orphans(found: list[_Found], staying: set[int]) -> dict[int | None, list[in
     return orphans
 
 
-def _keep(orphans: list[int], found: list[_Found], lines: _Lines, update: Update) -> None:
+def _keep(
+    orphans: list[int], found: list[_Found], lines: _Lines, update: Update, policy: Policy
+) -> None:
     """Of paragraphs that are gone from the source, whatever a person wrote stays."""
     for old in orphans:
         own = found[old]
@@ -244,7 +247,12 @@ def _keep(orphans: list[int], found: list[_Found], lines: _Lines, update: Update
         if own.is_blank or (old and found[old - 1].is_blank):
             lines.set_apart()
         lines.add(kept)
-        if is_theirs and own.lines:
+        if (
+            is_theirs
+            and own.lines
+            and (record := still_flagged(own.record, _digests(own.lines), policy))
+        ):
+            update.records.append(record)
             where = f"line {len(lines.lines) - len(kept) + 1}"
             update.flags.append(f"The source of {where} is gone; yours is kept.")
         if old + 1 < len(found) and found[old + 1].is_blank:

@@ -73,6 +73,14 @@ def is_untouched(record: Record, current: tuple[str, ...]) -> bool:
     return not record.by_person and record.written == current
 
 
+def still_flagged(record: Record, current: tuple[str, ...], policy: Policy) -> Record | None:
+    """The next record of a person's translation whose source is gone. None: they have seen it."""
+    now = digest(",".join(current))
+    if policy.reviewed or record.flagged not in ("", now):
+        return None
+    return replace(record, written=current, by_person=True, flagged=now)
+
+
 def decide(
     record: Record, source: str, current: tuple[str, ...], policy: Policy
 ) -> tuple[Action, Record]:

@@ -1,5 +1,6 @@
 """One run over all files and targets. Files are translated side by side, so they share batches."""
 
+import os
 import threading
 from collections.abc import Callable, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
@@ -49,6 +50,8 @@ class Report:
     files: list[FileReport]
     # Each with the reason.
     skipped: list[tuple[Path, str]]
+    # Translations whose source has been deleted or renamed. They are left as they are.
+    orphans: list[Path] = field(default_factory=list)
 
 
 def update_folders(
@@ -71,7 +74,8 @@ def update_folders(
         for target in targets:  # Refuses an unknown model or language before anything is made.
             run.renderer(".txt", target).draft(b"")
         with open_state(layout.state_folder) as state:
-            return Report(run.update(layout.tasks, state), layout.skipped)
+            files = run.update(layout.tasks, state)
+            return Report(files, layout.skipped, _orphans(state, paths, targets))
     except OSError as error:
         raise InvalidRequest(f"{error.filename or output}: {error.strerror}.") from None
 
@@ -106,11 +110,8 @@ class _Run:
                         task = waiting.pop()
                         renderer, size = self.renderer(task.suffix, task.target), _size(task.source)
                         known = state.outputs.get(state.name_of(task.output))
-                        running[pool.submit(self._prepare, task, renderer, known)] = (
-                            task,
-                            renderer,
-                            size,
-                        )
+                        future = pool.submit(self._prepare, task, renderer, known, state.folder)
+                        running[future] = task, renderer, size
                         held += size
                     finished = wait(running, POLL_S, FIRST_COMPLETED).done
                     # If one stops the run, those that succeeded are written first.
@@ -126,17 +127,40 @@ class _Run:
         return list(reports.values())
 
     def _prepare(
-        self, task: Task, renderer: Renderer, known: Output | None
+        self, task: Task, renderer: Renderer, known: Output | None, folder: Path
     ) -> tuple[bytes | None, Update]:
         """The output as it is, and its next version."""
         source, existing = _read(task.source), _read(task.output)
         if source is None:
             raise InvalidRequest(f"{task.source}: The file is gone.")
-        if known and existing is not None and known.language != normalize(task.target):
-            raise InvalidRequest(f"{task.output}: It holds the translation into {known.language}.")
-        records = known.records if known and existing is not None else []
+        records = []
+        if known and existing is not None:
+            self._require_own(task, known.language, folder / known.source)
+            records = known.records
         names = task.source, task.output
         return existing, update_file(renderer, names, source, existing, records, self._policy)
+
+    def _require_own(self, task: Task, language: str, source: Path) -> None:
+        if language != normalize(task.target):
+            raise InvalidRequest(f"{task.output}: It holds the translation into {language}.")
+        if source.exists() and not source.samefile(task.source) and not self._policy.force:
+            raise InvalidRequest(
+                f"{task.output}: It is the translation of {os.path.normpath(source)}; "
+                "--force gives it this source."
+            )
+
+
+def _orphans(state: State, paths: Sequence[Path], targets: Sequence[str]) -> list[Path]:
+    """Of the folders and languages that this run is about."""
+    folders, languages = [path.resolve() for path in paths], set(map(normalize, targets))
+    return [
+        state.path_of(name)
+        for name, output in sorted(state.outputs.items())
+        if output.language in languages
+        and not (source := state.path_of(output.source)).exists()
+        and any(map(source.resolve().is_relative_to, folders))
+        and state.path_of(name).exists()
+    ]
 
 
 def _finish(
@@ -147,7 +171,7 @@ def _finish(
 ) -> None:
     try:
         existing, update = future.result()
-        output = Output(normalize(report.target), update.records)
+        output = Output(normalize(report.target), state.name_of(report.source), update.records)
         if update.content == existing:
             state.outputs[state.name_of(report.output)] = output
         elif _read(report.output) != existing:

@@ -23,7 +23,7 @@ VERSION = 1
 
 _JOURNAL_NAME = f"{STATE_NAME}.journal"
 _FIRST_LINE = re.compile(r"ct2serve-state (\d{1,9})")
-_OUTPUT = re.compile(r'file (\S+) (".*")')
+_OUTPUT = re.compile(r'file (\S+) ("(?:[^"\\]|\\.)*+") from (".*")')
 _RECORD = re.compile(
     r"([\w*-]+) ([\w-]{8}) (-|[\w-]{8}(?:,[\w-]{8})*+)( person)?(?: flagged=([\w-]{8}))?", re.ASCII
 )
@@ -32,6 +32,8 @@ _RECORD = re.compile(
 @dataclass(frozen=True)
 class Output:
     language: str
+    # By its path from the state's folder.
+    source: str
     records: list[Record]
 
 
@@ -47,6 +49,9 @@ class State:
 
     def name_of(self, path: Path) -> str:
         return Path(os.path.relpath(path, self.folder)).as_posix()
+
+    def path_of(self, name: str) -> Path:
+        return Path(os.path.normpath(self.folder / name))
 
     def write(self, path: Path, content: bytes, output: Output) -> None:
         """Replaces an output, so that its file and its records change together or not at all.
@@ -152,8 +157,12 @@ def _parse(text: str, path: Path) -> dict[str, Output]:
             output.records.append(
                 Record(found[1], found[2], written, bool(found[4]), found[5] or "")
             )
-        elif (found := _OUTPUT.fullmatch(line)) and (name := _name(found[2])):
-            output = outputs.setdefault(name, Output(found[1], []))
+        elif (
+            (found := _OUTPUT.fullmatch(line))
+            and (name := _name(found[2]))
+            and (source := _name(found[3]))
+        ):
+            output = outputs.setdefault(name, Output(found[1], source, []))
         else:
             raise _damaged(path, number, line)
     return outputs
@@ -179,7 +188,7 @@ def _damaged(path: Path, number: int, line: str) -> InvalidRequest:
 def _text(outputs: dict[str, Output]) -> str:
     lines = [f"ct2serve-state {VERSION}"]
     for name, output in sorted(outputs.items()):
-        lines += ["", f"file {output.language} {json.dumps(name)}"]
+        lines += ["", f"file {output.language} {json.dumps(name)} from {json.dumps(output.source)}"]
         lines += (
             f"{record.key} {record.source} {','.join(record.written) or '-'}"
             + " person" * record.by_person

@@ -69,6 +69,9 @@ def test_an_edited_paragraph_outlives_its_source(project):
     assert "gone" in project.run().flags[0]
     assert (project["de/a.md"], project.loads) == (write(["ONE.", "Zwei.", "FOUR."]), [])
     project.assert_settled()
+    assert len(project.flags) == 1
+    assert not project.run(reviewed=True).flags + project.run(force=True).flags
+    assert project["de/a.md"] == write(["ONE.", "Zwei.", "FOUR."])
 
 
 def test_a_reworded_paragraph_is_told_from_a_new_one_beside_it(project):

@@ -185,3 +185,21 @@ def test_each_target_takes_the_glossaries_that_are_for_it(project):
         project.run(targets="fr ru", glossary=glossary)
     project.run(targets="de fr", glossary=glossary)
     assert (project["de/a.txt"], project["fr/a.txt"]) == ("MY Korb", "MY CART")
+
+
+def test_a_translation_whose_source_is_gone_is_listed_and_left(project):
+    project["en/a.txt"] = project["en/b.txt"] = project["more/c.txt"] = "one"
+    project.run(targets="de fr").run("more")
+    (project.root / "en/b.txt").unlink()
+    (project.root / "more/c.txt").unlink()
+    assert project.run().report.orphans == [project.root / "de/b.txt"]
+    (project.root / "de/b.txt").unlink()
+    assert not project.run().report.orphans
+
+
+def test_another_source_takes_over_an_output_only_by_force_or_by_a_move(project):
+    project["en/a.txt"], project["more/a.txt"] = "one", "two"
+    assert "translation of" in project.run().run("more").errors[0]
+    assert project.run("more", force=True)["de/a.txt"] == "TWO"
+    (project.root / "more").rename(project.root / "moved")
+    assert not project.run("moved").errors + project.loads
