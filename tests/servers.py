@@ -13,7 +13,8 @@ import requests
 import yaml
 
 from ct2serve.api.app import create_app
-from ct2serve.transport.waitress.listener import Listener, bind
+from ct2serve.transport.sockets import bind
+from ct2serve.transport.waitress.listener import Listener
 
 
 class Client:

@@ -22,6 +22,7 @@ from prometheus_client.registry import Collector
 from ct2serve.batching.statistics import REQUEST_BUCKETS_S, WAIT_BUCKETS_S, Totals
 from ct2serve.hosting.status import ModelStatus, State
 from ct2serve.service import Service
+from ct2serve.speech.live.capacity import LAG_BUCKETS_S, StreamTotals
 from ct2serve.workflows.jobs.model import Summary
 
 SIZE_BUCKETS = (1, 2, 4, 8, 16, 32, 64, 128, 256)
@@ -92,6 +93,18 @@ class Metrics(Collector):
         yield _states(models)
         yield _events(totals)
         yield from _histograms(totals)
+        speech = (model.name for model in models if model.kind == "speech")
+        yield from _streams({name: self._service.stream_totals(name) for name in speech})
+
+
+def _streams(totals: dict[str, StreamTotals]) -> Iterator[Metric]:
+    gauge = GaugeMetricFamily("ct2serve_live_streams", "Open live streams.", labels=["model"])
+    for model, its in totals.items():
+        gauge.add_metric([model], its.open)
+    yield gauge
+    lags = {model: (its.lags, its.lag_seconds) for model, its in totals.items()}
+    meaning = "From the end of a live turn to its final text."
+    yield _histogram("live_lag_seconds", meaning, LAG_BUCKETS_S, lags)
 
 
 def _jobs(summary: Summary, most_bytes: int) -> Iterator[Metric]:

@@ -23,7 +23,8 @@ from ct2serve.errors import Ct2serveError
 from ct2serve.languages import closest
 from ct2serve.logs import set_up_logging
 from ct2serve.service import Service
-from ct2serve.transport.waitress.listener import Listener, bind
+from ct2serve.transport.sockets import bind
+from ct2serve.transport.waitress.listener import Listener
 
 log = logging.getLogger(__name__)
 
@@ -59,6 +60,7 @@ def command(config: str | None, model_config: str | None, debug: bool, **flags: 
     for number in filter(None, (signal.SIGINT, signal.SIGTERM, SIGHUP)):
         signal.signal(number, lambda number, frame: events.put(number))
     listener = Listener(create_app(service), sock, settings)
+    _start_wyoming(service)
     service.start()
     listener.start()
     log.info("Listening on %s with %s; %d usable cores.", url, service.config_file, service.cores)
@@ -79,7 +81,7 @@ def command(config: str | None, model_config: str | None, debug: bool, **flags: 
 def listen(settings: ServerConfig) -> tuple[socket.socket, str]:
     """The bound socket and its URL. Warns of settings that leave it more open than they seem."""
     sock = bind(settings.host, settings.port)
-    address, port = sock.getsockname()[:2]
+    address = sock.getsockname()[0]
     is_local = ipaddress.ip_address(address).is_loopback
     if not is_local and not needs_key(settings):
         also = "" if configured_keys(settings) else ", and load and unload them"
@@ -91,10 +93,27 @@ def listen(settings: ServerConfig) -> tuple[socket.socket, str]:
         )
     if settings.requests_per_minute and not needs_key(settings):
         log.warning("server.requests_per_minute limits each API key, and there is none.")
+    return sock, _url("http", sock)
+
+
+def _url(scheme: str, sock: socket.socket) -> str:
+    address, port = sock.getsockname()[:2]
     if ipaddress.ip_address(address).is_unspecified:
         address = "127.0.0.1" if address == "0.0.0.0" else "::1"
-    url = f"http://[{address}]:{port}" if ":" in address else f"http://{address}:{port}"
-    return sock, url
+    return f"{scheme}://[{address}]:{port}" if ":" in address else f"{scheme}://{address}:{port}"
+
+
+def _start_wyoming(service: Service) -> None:
+    settings = service.config.server
+    if settings.wyoming_port is None:
+        return
+    from ct2serve.transport.wyoming.listener import WyomingListener  # It imports audio libraries.
+
+    sock = bind(settings.wyoming_host, settings.wyoming_port, "server.wyoming_")
+    if not ipaddress.ip_address(address := sock.getsockname()[0]).is_loopback:
+        log.warning("Wyoming has no keys: anyone who can reach %s can transcribe speech.", address)
+    WyomingListener(service, sock).start()
+    log.info("Wyoming is on %s", _url("tcp", sock))
 
 
 def _next_event(events: Events) -> int | Ct2serveError:

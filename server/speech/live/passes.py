@@ -40,7 +40,9 @@ class Lease(ExitStack):
         self.background = replace(context, is_background=True)
         self.hosted = hosted
         with ExitStack() as stack:
-            self.session = stack.enter_context(open_session(hosted, SpeechModel, context))
+            self.session = stack.enter_context(
+                open_session(hosted, SpeechModel, context, timed=False)
+            )
             limit: float = self.session.model.max_streams(hosted.device, cores)
             if replaces and replaces.hosted.name == hosted.name:
                 limit = math.inf  # Its place under the version before is about to be free.

@@ -10,6 +10,7 @@ from ct2serve.batching.context import RequestContext
 from ct2serve.errors import Ct2serveError, InvalidRequest
 from ct2serve.hosting.lifecycle import HostedModel
 from ct2serve.hosting.registry import Registry
+from ct2serve.speech.audio.resampling import SAMPLE_RATE
 from ct2serve.speech.audio.voice import VoiceDetector
 from ct2serve.speech.live.capacity import Capacity
 from ct2serve.speech.live.events import Event, SpeechStarted, TurnEnded
@@ -64,6 +65,7 @@ class SpeechStream:
     def append(self, chunk: Chunk) -> None:
         self._transcriber.check()
         for samples in self._reader.read(chunk):
+            self._passes.lease.hosted.statistics.record_audio(len(samples) / SAMPLE_RATE)
             self._take(self._cutter.add(samples))
 
     def commit(self) -> None:

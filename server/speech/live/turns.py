@@ -30,7 +30,7 @@ _PAUSES = [(_samples(a), _samples(b)) for a, b in ((0, 1.5), (6, 0.3), (9, 0.15)
 # With no pause at all, it is cut at its quietest moment between these two.
 _FORCED_CUT, _MAX_WINDOW = _samples(13), _samples(15)
 # A turn's text is held until it ends.
-MAX_TURN = _samples(30 * 60)
+MAX_TURN_S = 30 * 60
 
 
 @dataclass(frozen=True, slots=True)
@@ -149,7 +149,7 @@ class TurnCutter:
     def _close_in_turn(self, end: int) -> Iterator[Cut]:
         yield self._close(end)
         # An overlong turn waits a minute for a pause, and then ends even in the middle of a word.
-        if end - self._turn_start >= MAX_TURN + _samples(60) * bool(self._speech):
+        if end - self._turn_start >= _samples(MAX_TURN_S + 60 * bool(self._speech)):
             yield from self._end_turn()
 
     def _end_turn(self) -> Iterator[Cut]:

@@ -1,6 +1,5 @@
 """waitress, set up so that it can batch, notices callers leaving, and drains."""
 
-import errno
 import logging
 import socket
 import sys
@@ -15,7 +14,6 @@ from waitress import wasyncore
 from waitress.server import create_server
 
 from ct2serve.config.schema import ServerConfig
-from ct2serve.errors import ConfigError
 from ct2serve.service import Service
 from ct2serve.transport.waitress.channel import limited_channel
 from ct2serve.transport.waitress.connections import Connections
@@ -27,17 +25,6 @@ SPARE_THREADS = 16
 MAX_CONNECTIONS = 8192
 # Some clients put a whole text in the query string.
 MAX_HEADER_BYTES = 2**20
-
-
-def bind(host: str, port: int) -> socket.socket:
-    try:
-        family = socket.AF_INET6 if ":" in host else socket.AF_INET
-        return socket.create_server((host, port), family=family, backlog=2048)
-    except OSError as error:
-        if error.errno in (errno.EADDRINUSE, errno.EACCES):
-            problem = "in use" if error.errno == errno.EADDRINUSE else "not allowed for this user"
-            raise ConfigError(f"Port {port} is {problem}; choose another with --port.") from None
-        raise ConfigError(f"Cannot listen on {host}: {error.strerror}. Check --host.") from None
 
 
 def _raise_file_limit() -> int:

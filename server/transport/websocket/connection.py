@@ -18,11 +18,10 @@ from websockets.server import ServerProtocol
 
 from ct2serve.api.websocket import MAX_MESSAGE_BYTES
 from ct2serve.errors import CallerLeft, InvalidRequest, one_line
+from ct2serve.transport.sockets import READ_BYTES, close_gently
 
 # Proxies close a connection that has been quiet for about a minute.
 _PING_EVERY_S = 20
-_CLOSE_WAIT_S = 2
-_READ_BYTES = 2**16
 # At its debug level the library logs what it sends, which is a caller's text.
 _LIBRARY_LOG = logging.Logger("websockets", logging.CRITICAL)
 
@@ -80,25 +79,15 @@ class SocketConnection:
     def close(self, code: int) -> None:
         with suppress(CallerLeft):
             self._send(lambda: self._protocol.send_close(code))
-        # To close with bytes unread would reset the connection, and lose what was last sent.
-        deadline = time.monotonic() + _CLOSE_WAIT_S
-        with suppress(OSError):
-            self._socket.shutdown(socket.SHUT_WR)
-            while self._await_data(deadline) and self._socket.recv(_READ_BYTES):
-                pass
         self.is_closed = True
         self._selector.close()
-        self._socket.close()
-
-    def _await_data(self, deadline: float) -> bool:
-        left = deadline - time.monotonic()
-        return left > 0 and bool(self._selector.select(left))
+        close_gently(self._socket)
 
     def _read(self, deadline: float) -> bool:
-        if not self._await_data(deadline):
+        if (left := deadline - time.monotonic()) <= 0 or not self._selector.select(left):
             return False
         try:
-            data = self._socket.recv(_READ_BYTES)
+            data = self._socket.recv(READ_BYTES)
         except OSError:
             data = b""
         with self._lock:
