@@ -29,6 +29,54 @@ def docx_with_runs(size: int, *, one_paragraph: bool = False) -> bytes:
     return _docx([_filled(f"<w:p>{runs}</w:p>".format, size)])
 
 
+def presentation(size: int) -> bytes:
+    """All in one slide."""
+    paragraph = (
+        '<a:p><a:r><a:t>Room {0} has </a:t></a:r><a:r><a:rPr b="1"/><a:t>a red door</a:t></a:r>'
+        "<a:r><a:t> and a lamp.</a:t></a:r></a:p>"
+    )
+    root = 'sld xmlns:a="http://schemas.openxmlformats.org/drawingml/2006/main"'
+    slide = _element(root, _filled(paragraph.format, size))
+    return _zipped({"ppt/presentation.xml": "<presentation/>", "ppt/slides/slide1.xml": slide})
+
+
+def workbook(size: int) -> bytes:
+    row = (
+        '<row><c t="inlineStr"><is><t>Room {0} has a red door.</t></is></c><c><v>{0}</v></c>'
+        '<c><f>IF(A{0}="key {0}",B{0},0)</f><v>0</v></c></row>'
+    )
+    sheet = _element("worksheet", _filled(row.format, size))
+    return _zipped({"xl/workbook.xml": "<workbook/>", "xl/worksheets/sheet1.xml": sheet})
+
+
+def open_document(size: int, *, in_cells: bool = False) -> bytes:
+    item = '<p>Room {0} has <span style-name="T1">a red door</span> and a lamp.</p>'
+    root = 'spreadsheet xmlns="urn:oasis:names:tc:opendocument:xmlns:text:1.0"'
+    content = _filled((f"<table-cell>{item}</table-cell>" if in_cells else item).format, size)
+    return _zipped({"content.xml": _element(root, content)})
+
+
+def book(size: int) -> bytes:
+    return _zipped(book_parts(html_page(size).decode()))
+
+
+def book_parts(chapter: str) -> dict[str, str]:
+    return {
+        "mimetype": "application/epub+zip",
+        "META-INF/container.xml": '<container><rootfile full-path="book/package.opf" '
+        'media-type="application/oebps-package+xml"/></container>',
+        "book/package.opf": '<package xmlns:dc="http://purl.org/dc/elements/1.1/">'
+        '<dc:language>en</dc:language><item href="text/part%20one.xhtml" '
+        'media-type="application/xhtml+xml"/></package>',
+        "book/text/part one.xhtml": _element("html", chapter.encode()),
+    }
+
+
+def markdown(size: int) -> bytes:
+    item = "## Room {0}\n\nRoom {0} has [a red door](/doors/{0})\nand *a lamp*.\n\n"
+    return _filled(item.format, size)
+
+
 def html_page(size: int = 10_000_000, *, one_block: bool = False) -> bytes:
     sentence = 'Room {0} has <a href="/doors/{0}">a red door</a> and a lamp. '
     return _filled((sentence if one_block else f"<p>{sentence}</p>\n").format, size)
@@ -53,6 +101,17 @@ def _filled(item: Callable[[int], str], size: int) -> bytes:
     while len(content) < size:
         content += item(next(counter)).encode()
     return bytes(content)
+
+
+def _element(tag: str, content: bytes) -> str:
+    return f"<{tag}>{content.decode()}</{tag.split()[0]}>"
+
+
+def _zipped(parts: dict[str, str]) -> bytes:
+    with ZipFile(file := BytesIO(), "w", ZIP_DEFLATED) as archive:
+        for name, content in parts.items():
+            archive.writestr(name, content)
+    return file.getvalue()
 
 
 def _repeated(item: bytes, count: int) -> Iterator[bytes]:

@@ -15,7 +15,7 @@ from ct2serve.hosting.session import Session, open_session
 from ct2serve.languages import language_of, normalize, script_of
 from ct2serve.text import formats
 from ct2serve.text.approved.memory import Lookup
-from ct2serve.text.formats import html, plain, xml
+from ct2serve.text.formats import epub, html, plain, xml
 from ct2serve.text.formats.base.file import EMPTY, File
 from ct2serve.text.formats.subtitles.cues import read_cues
 from ct2serve.text.markup.glossary import Glossary
@@ -43,6 +43,7 @@ from ct2serve.text.translation.sentences import translate_sentences
 from ct2serve.text.translation.stage import Stage
 
 CUT_OFF = "The translation was cut off at the length limit."
+_NOT_HTML = "html_attributes is only for HTML."
 # A translated file that is larger goes to disk.
 _SPOOL_BYTES = 2**18
 # For the translation, its pieces and the reply, at up to four bytes a character.
@@ -90,9 +91,13 @@ def translate(
     as_given = options.format == "text" and not options.glossary and not options.join_lines
     as_given &= not isinstance(options, ApprovedOptions)
 
-    def read(number: int) -> Iterable[Section]:
+    if options.html_attributes and options.format != "html":
+        raise InvalidRequest(_NOT_HTML, param="html_attributes")
+
+    def read(number: int, route: Route | None = None) -> Iterable[Section]:
         if options.format == "html":
-            return html.read_text(texts[number], context, options.join_lines)
+            attributes = _attributes(options, route) if options.html_attributes else None
+            return html.read_text(texts[number], context, options.join_lines, attributes)
         if options.format == "xml":
             breaks = plain.breaks(options.join_lines)
             return xml.read_text(texts[number], context, options.xml_rules, breaks)
@@ -103,7 +108,7 @@ def translate(
         if as_given and len(stages) == 1 and (passthrough := stages[0].session.model.passthrough):
             return _as_given(stages[0], passthrough, [texts[number] for number in numbers])
         translator = request.translator(stages, range(options.alternatives + 1))
-        return translator.translate(Document(read(number)) for number in numbers)
+        return translator.translate(Document(read(number, route)) for number in numbers)
 
     with _Request(routers, options, context, _memory_for(texts, options)) as request:
         plans = request.plans(len(texts), read)
@@ -133,7 +138,10 @@ def translate_file(
     `use_model` none is loaded, and the file is written for the target with the source's words.
     """
     whole = _reader_for(name, options)
+    if options.html_attributes and not reader and whole not in (html.read_file, epub.read_file):
+        raise InvalidRequest(_NOT_HTML, param="html_attributes")
     file = File(name, stream, _spool(), context, options.encoding, options.join_lines)
+    file.html_attributes = options.html_attributes
 
     def read(sections: formats.Reader) -> Iterable[Section]:
         if file.size:
@@ -215,6 +223,14 @@ def _reader_for(name: str, options: TextOptions) -> formats.Reader:
     if reader not in (plain.read_file, html.read_file):
         raise InvalidRequest("format: only a text file can be read as HTML.", param="format")
     return html.read_file
+
+
+def _attributes(options: TextOptions, route: Route | None) -> html.Attributes:
+    """There is no route while the language is being detected."""
+    if not route:
+        return html.Attributes(None, None)
+    source = route.source and normalize(route.source)
+    return html.Attributes(source, _variant(options.target, route.target))
 
 
 def _variant(asked: str | None, served: str | None) -> str | None:

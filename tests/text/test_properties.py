@@ -48,6 +48,11 @@ def test_any_text_comes_back_from_an_echo_unchanged(echoing, text, format, join_
     assert echoing.translate(text, format=format, join_lines=join_lines).text == text
 
 
+@given(st.lists(texts | st.sampled_from(["<img alt='", "'>", '<b title="', '">'])).map("".join))
+def test_any_attribute_comes_back_from_an_echo_unchanged(echoing, page):
+    assert echoing.translate(page, format="html", html_attributes=True).text == page
+
+
 @given(savable, cues, paragraphs)
 def test_any_file_comes_back_from_an_echo_unchanged(echoing, text, cues, runs):
     files = {"a.txt": text, "a.html": text, "a.srt": subtitles("", cues)}

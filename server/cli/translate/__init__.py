@@ -47,6 +47,7 @@ _FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
     "--memory", "memories", multiple=True, type=_FILE, help="Approved translations: TMX or PO."
 )
 @click.option("--join-lines", is_flag=True, help="Let sentences run on over hard-wrapped lines.")
+@click.option("--html-attributes", is_flag=True, help="Also alt, title, description and lang.")
 @click.option("--strict", is_flag=True, help="Exit with status 1 after any warning.")
 @click.option("--reviewed", is_flag=True, help="Accept a project's flagged translations.")
 def command(

@@ -89,7 +89,9 @@ class Renderer:
 
     def _file(self, content: bytes, encoding: str | None = None) -> File:
         name, join_lines = f"file{self.suffix}", self.options.join_lines
-        return File(name, BytesIO(content), BytesIO(), self.context, encoding, join_lines)
+        file = File(name, BytesIO(content), BytesIO(), self.context, encoding, join_lines)
+        file.html_attributes = self.options.html_attributes
+        return file
 
     def _render(
         self, content: bytes, wanted: Container[int] | None, is_source: bool

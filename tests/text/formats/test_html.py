@@ -1,7 +1,7 @@
 import pytest
 
-from ct2serve.errors import TooLarge
-from tests.text.helpers import FILES, Recorder, phrasebook, translate_file
+from ct2serve.errors import InvalidRequest, TooLarge
+from tests.text.helpers import FILES, Recorder, phrasebook, plain_and_shouted, translate_file
 
 GERMAN = {
     "Switch the lamp off.": "Schalten Sie die Lampe aus.",
@@ -143,3 +143,46 @@ def test_an_exponent_stays_on_its_number(fake):
 )
 def test_scripts_keep_their_characters_unless_they_are_small_print(shouting, page, expected):
     assert shouting.translate(page, format="html").text == expected
+
+
+@pytest.mark.parametrize(
+    "marked",
+    [
+        '<p>See <img src="a.png" ALT="«a cat»"> and <a href="x" title=\'«our» &amp; «your»\'>b</a>',
+        '<input name="q" value="go" placeholder="«search»" aria-label="«site search»">',
+        '<textarea placeholder="«your note»"><img alt="kept"></textarea>',
+        '<meta content="«a shop»" name="Description"><meta name="robots" content="none">',
+        '<meta property="og:title" content="«a shop»"><link rel="stylesheet" title="dark">',
+        '<p>It is so<sup><a title="«a note»">1</a></sup> <code title="«a command»">ls</code>',
+        '<div translate="no"><img alt="kept"></div><img class="notranslate" alt="kept too">',
+        '<!-- <img alt="kept"> --><img alt><img alt="" title="«see» https://a.example/b">',
+    ],
+)
+def test_attributes_are_translated_only_on_request(fake, marked):
+    words = ("See", "and", "b", "It", "is", "so")
+    service = fake(lambda tokens, _: [t if t in words else t.upper() for t in tokens])
+    source, expected = plain_and_shouted(marked)
+    assert service.translate(source, format="html", html_attributes=True).text == expected
+    assert service.translate(source, format="html").text == source
+
+
+def test_a_translation_cannot_leave_its_attribute(fake):
+    service = fake(phrasebook({"Cat": "a\" b' <c>"}))
+    result = service.translate("<img alt=Cat><img alt='Cat'>", format="html", html_attributes=True)
+    assert result.text == """<img alt="a&quot; b' &lt;c&gt;"><img alt='a" b&#x27; &lt;c&gt;'>"""
+
+
+def test_lang_names_the_target_except_on_a_third_language(shouting):
+    page = '<html lang="{0}"><p xml:lang="{0}">OK <q lang="fr">OUI</q><code lang="en">x</code>'
+    source, expected = page.format("en-GB"), page.format("de")
+    assert shouting.translate(source, format="html", html_attributes=True).text == expected
+    for wanted, text in ((True, expected), (False, source)):
+        result = translate_file(shouting, "a.html", source.encode(), html_attributes=wanted)
+        assert result.text.decode() == text
+
+
+def test_the_option_for_attributes_is_refused_where_it_could_have_no_effect(shouting):
+    with pytest.raises(InvalidRequest, match="only for HTML"):
+        shouting.translate("Text.", html_attributes=True)
+    with pytest.raises(InvalidRequest, match="only for HTML"):
+        translate_file(shouting, "a.md", b"Text.", html_attributes=True)

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from benchmarks import sample_files as samples
 from ct2serve.batching.context import RequestContext
 from ct2serve.errors import CallerLeft, InvalidRequest, TooLarge
-from ct2serve.text.formats import html
+from ct2serve.text.formats.html import page as html
 from ct2serve.text.markup.passages import LINE_BREAKS, Mark, Passage, Role, joined
 from ct2serve.text.pipeline import FileOptions
 from ct2serve.text.translation import documents, pieces
@@ -24,6 +24,11 @@ LARGE = {
     "a.html": lambda: samples.html_page(SIZE),
     "a.srt": lambda: samples.subtitles(SIZE),
     "a.docx": lambda: samples.docx_with_paragraphs(900_000),
+    "a.md": lambda: samples.markdown(SIZE // 4),
+    "a.pptx": lambda: samples.presentation(SIZE),
+    "a.xlsx": lambda: samples.workbook(SIZE),
+    "a.ods": lambda: samples.open_document(SIZE, in_cells=True),
+    "a.epub": lambda: samples.book(SIZE),
 }
 
 

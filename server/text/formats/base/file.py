@@ -14,7 +14,7 @@ from ct2serve.errors import InvalidRequest, TooLarge
 MAX_TEXT_BYTES = 16 * 2**20
 EMPTY = "The file is empty."
 # The bytes, their text and the translation, each of up to four bytes a character, and copies.
-_MEMORY_PER_TEXT_BYTE = 16
+MEMORY_PER_TEXT_BYTE = 16
 _DECLARATION_BYTES = 2**16
 
 Item = TypeVar("Item")
@@ -38,6 +38,7 @@ class File:
     encoding: str | None = None
     # Whether a sentence runs on over a single line break.
     join_lines: bool = False
+    html_attributes: bool = False
     # Canonical codes. None while they are being detected, or if the model does not name them.
     source: str | None = None
     target: str | None = None
@@ -100,7 +101,7 @@ def read_text(
     size = stream.seek(0, io.SEEK_END)
     if size > MAX_TEXT_BYTES:
         raise TooLarge(f"A text file may have {MAX_TEXT_BYTES >> 20} MiB.", param="file")
-    context.reserve(_MEMORY_PER_TEXT_BYTE * size)
+    context.reserve(MEMORY_PER_TEXT_BYTE * size)
     stream.seek(0)
     data = stream.read()
     if declared and not encoding:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field
 from typing import Protocol
 
 from ct2serve.text.formats import plain
@@ -95,6 +96,17 @@ def set_attribute(element: Element, key: str, value: str) -> None:
 
 def set_text(element: Element, text: str) -> None:
     element.replacement = element.opening + xml.escape(text) + element.closing
+
+
+@dataclass
+class Edit:
+    """A change that needs no translation of its own."""
+
+    apply: Callable[[], object]
+    passages: list[Passage] = field(default_factory=list)
+
+    def write(self, translations: list[list[Part]]) -> None:
+        self.apply()
 
 
 class PlainText:

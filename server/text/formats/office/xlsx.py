@@ -1,14 +1,14 @@
 """Excel workbooks. Only the text of cells changes, never a cell's type, a number or a formula."""
 
 import re
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
+from collections.abc import Iterator
 from html import unescape
 
 from ct2serve.errors import InvalidRequest
 from ct2serve.text.formats.base.archive import Archive
 from ct2serve.text.formats.base.file import File
 from ct2serve.text.formats.base.parts import (
+    Edit,
     PlainText,
     Unit,
     UnitReader,
@@ -26,7 +26,7 @@ from ct2serve.text.formats.office.excel_text import (
     unescaped,
 )
 from ct2serve.text.formats.office.formulas import COMPUTED_TEXT, PIVOT_TABLES, Formulas
-from ct2serve.text.markup.passages import Part, Passage, Section
+from ct2serve.text.markup.passages import Section
 
 _OWN_PARTS = r"(?:.*/)?(?:workbook|sheet|table|sharedStrings|(?:threaded)?comment)\w*"
 _TEXT_PARTS = re.compile(
@@ -61,17 +61,6 @@ def read_file(file: File) -> Iterator[Section]:
     workbook = _Workbook(archive, file)
     yield from workbook.columns.sections()
     yield from sections
-
-
-@dataclass
-class _Edit:
-    """A change that needs no translation of its own."""
-
-    apply: Callable[[], object]
-    passages: list[Passage] = field(default_factory=list)
-
-    def write(self, translations: list[list[Part]]) -> None:
-        self.apply()
 
 
 class _Workbook:
@@ -119,7 +108,7 @@ class _Workbook:
     def _cell(self, element: Element, file: File) -> Unit | None:
         cell, names = RichText(element, file, self._formulas), self.columns.translations
         if cell.text in names:
-            return _Edit(lambda: cell.replace(names[cell.text]))
+            return Edit(lambda: cell.replace(names[cell.text]))
         return None if self._formulas.keeps(cell.text) else cell
 
     def _value(self, element: Element, file: File) -> Unit | None:
@@ -137,7 +126,7 @@ class _Workbook:
                 if (new := self.columns.translations.get(name, name)) != name:
                     set_attribute(element, key, escaped(new).replace("\n", "_x000a_"))
 
-        return _Edit(rename)
+        return Edit(rename)
 
 
 def _reply(element: Element, file: File) -> Unit | None:

@@ -1,23 +1,25 @@
-"""HTML, as a fragment or a whole page. Everything but the text is copied from the source."""
+"""A page's blocks of text. Everything else is copied from the source."""
 
 import re
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 from html import unescape
-from itertools import groupby, islice
+from itertools import groupby
 
 from ct2serve.batching.context import RequestContext
 from ct2serve.errors import TooLarge
 from ct2serve.text.formats import plain
+from ct2serve.text.formats.base import xml
 from ct2serve.text.formats.base.file import File, checked
 from ct2serve.text.formats.base.scripts import Script, is_prose, with_scripts_attached
 from ct2serve.text.formats.base.spans import section, verbatim
+from ct2serve.text.formats.html.attributes import Attributes, Tag, is_translated, with_tags
+from ct2serve.text.formats.html.scanning import RAW_ENDS, scan
 from ct2serve.text.markup.passages import Mark, Part, Passage, Role, Section, joined
 from ct2serve.text.markup.writing import has_letters
 
 MAX_DEPTH = 256
-MAX_TAG_ATTRIBUTES = 10_000
 
 # What has been read is handed on at the end of a block once it weighs this much, and in the
 # middle of one at ten times as much. Text weighs its length, and each tag 10.
@@ -34,9 +36,6 @@ _INLINE = _names(
 )
 _VOID = _names("area base br col embed hr img input link meta param source track wbr")
 _INLINE_VOID = {"img": Role.SYMBOL, "input": Role.WORD, "wbr": Role.POINT}
-_UNTRANSLATED = _names(
-    "address applet audio canvas code kbd math object rp rt samp svg time var video"
-)
 # The open elements that a start tag closes although their end tags are left out.
 _ENDED_BY = {
     **dict.fromkeys(_names("p div ul ol dl table pre blockquote h1 h2 h3 h4 h5 h6"), _names("p")),
@@ -47,32 +46,7 @@ _ENDED_BY = {
     "option": _names("option"),
 }
 
-# html.parser does not give back what it read. What is never closed runs to the end, as in a
-# browser, which also keeps the search linear.
-_MARKUP = re.compile(
-    rf"""<!--(?!-?>)|<!\[CDATA\[|<[!?][^>]*+>?
-    |<(?P<end>/)?(?P<name>[a-z][^\s/>]*+)
-    (?P<attributes>(?:[^>=]++|=\s*+(?:"[^"]*+"?|'[^']*+'?)?){{0,{2 * MAX_TAG_ATTRIBUTES}}}+)
-    (?P<closed>>)?""",
-    re.IGNORECASE | re.VERBOSE,
-)
-# The ends of what holds no markup.
-_RAW_ENDS = {
-    "<!--": re.compile("--!?>"),
-    "<![cdata[": re.compile("]]>"),
-    **{name: re.compile(rf"</(?i:{name})\s*+>") for name in ("script", "style", "textarea")},
-}
-_MARKUP_START = re.compile(r"<(?:[!?]|/?[a-z])", re.IGNORECASE)
-_TEXT_CHARACTERS = 10_000
-# Up to the end of a sentence if possible, and never into an entity.
-_TEXT_PIECE = re.compile(
-    "|".join(
-        f".{{1,{_TEXT_CHARACTERS}}}{end}" for end in (r"(?:\Z|(?<=[.!?]\s))", r"(?=[\s&])", "")
-    ),
-    re.DOTALL,
-)
 _NEXT_IS_BREAK = re.compile(r"\s*+<br\b", re.IGNORECASE)
-_ATTRIBUTE = re.compile(r"""([^\s=/]++)(?:\s*+=\s*+(?:"([^"]*+)"|'([^']*+)'|(\S*+)))?""")
 _ENTITY = re.compile(r"(&(?:[a-zA-Z][a-zA-Z0-9]{1,31}+|#\d{1,8}+|#[xX][0-9a-fA-F]{1,8}+);?)")
 _LETTER = re.compile(r"[^\W\d_]")
 _OTHER_CHARSET = re.compile(r"""<meta[^<>]{0,200}charset\s*+=[\s"']*+(?!utf-?8)""", re.IGNORECASE)
@@ -85,12 +59,26 @@ def read_file(file: File) -> Iterator[Section]:
         file.output_encoding = decoded.encoding
     elif file.output_encoding == "utf-8" and not decoded.bom and decoded.text.isascii():
         file.output_encoding = "ascii" if _OTHER_CHARSET.search(decoded.text[: 2**16]) else "utf-8"
-    return read_text(decoded.text, file.context, file.join_lines)
+    attributes = Attributes(file.source, file.target) if file.html_attributes else None
+    return read_text(decoded.text, file.context, file.join_lines, attributes)
 
 
-def read_text(page: str, context: RequestContext, join_lines: bool = False) -> Iterator[Section]:
-    for tokens in _Reader(join_lines).read(page, context):
-        yield from _sections(tokens, join_lines)
+def read_text(
+    page: str,
+    context: RequestContext,
+    join_lines: bool = False,
+    attributes: Attributes | None = None,
+    *,
+    is_xml: bool = False,
+) -> Iterator[Section]:
+    for tokens in _Reader(join_lines, attributes, is_xml).read(page, context):
+        for run, has_text in _runs(tokens):
+            if has_text:
+                own = _Block(run, join_lines, is_xml).section()
+            else:
+                own = verbatim("".join(token.source for token in run))
+            tags = [tag for token in run for tag in token.tags]
+            yield with_tags(own, tags, is_xml) if tags else own
 
 
 @dataclass(slots=True)
@@ -103,6 +91,8 @@ class _Token:
     name: str = ""
     preformatted: bool = False
     script: Script | None = None
+    # Those in it whose attributes change.
+    tags: tuple[Tag, ...] = ()
 
 
 @dataclass(slots=True)
@@ -115,8 +105,8 @@ class _Element:
 
 
 class _Reader:
-    def __init__(self, join_lines: bool) -> None:
-        self._join_lines = join_lines
+    def __init__(self, join_lines: bool, attributes: Attributes | None, is_xml: bool) -> None:
+        self._join_lines, self._attributes, self._is_xml = join_lines, attributes, is_xml
         self._tokens: list[_Token] = []
         self._weight = 0
         self._open = [_Element("", True, None, 0)]
@@ -125,10 +115,11 @@ class _Reader:
         self._texts = 0
 
     def read(self, page: str, context: RequestContext) -> Iterator[list[_Token]]:
-        for match, start, end in checked(_scan(page), context):
+        for match, start, end in checked(scan(page, self._is_xml), context):
+            tag = self._attributes and match and self._attributes.read(match, self._translates)
             if not match:
                 self._text(page[start:end])
-            elif not match["name"] or (not match["end"] and match["name"].lower() in _RAW_ENDS):
+            elif not match["name"] or (not match["end"] and match["name"].lower() in RAW_ENDS):
                 self._tokens.append(_Token(page[start:end], role=Role.POINT))
             elif match["end"]:
                 self._end(match["name"].lower(), match[0])
@@ -138,7 +129,10 @@ class _Reader:
                     self._join_line(_NEXT_IS_BREAK.match(page, end) is not None)
             self._weight += 10 if match else end - start
             last = self._tokens[-1]
-            ends_block = not (last.is_text or last.role) and self._open[-1].translated
+            if tag:
+                last.tags = (tag,)
+                self._weight += len(tag.source)
+            ends_block = not (last.is_text or last.role) and self._translates
             if self._weight > _SECTION_WEIGHT * (1 if ends_block else 10):
                 context.check()
                 yield self._tokens
@@ -147,13 +141,17 @@ class _Reader:
                     element.first_token = None
         yield self._tokens
 
+    @property
+    def _translates(self) -> bool:
+        return self._open[-1].translated
+
     def _join_line(self, another_follows: bool) -> None:
         """The last of several `<br>` may be a space too: the others have ended the sentence."""
         if not another_follows:
             self._tokens[-1].role = Role.SPACE
 
     def _text(self, source: str) -> None:
-        if self._open[-1].translated:
+        if self._translates:
             self._tokens.append(_Token(source, True, preformatted=self._open_names["pre"] > 0))
             self._texts += bool(_LETTER.search(_ENTITY.sub("", source)))
         else:
@@ -169,7 +167,7 @@ class _Reader:
             return
         if len(self._open) > MAX_DEPTH:
             raise TooLarge(f"The HTML nests more than {MAX_DEPTH} elements deep.")
-        translated = _is_translated(name, attributes, self._open[-1].translated)
+        translated = is_translated(name, attributes, self._translates)
         self._open.append(_Element(name, translated, len(self._tokens), self._texts))
         self._open_names[name] += 1
         # An inline start tag becomes OPEN when its end tag is found.
@@ -190,10 +188,11 @@ class _Reader:
             whole = not is_prose("".join(t.source for t in self._tokens[first:] if t.is_text))
         else:
             whole = not element.translated and self._texts == element.texts_before
-        if whole and self._open[-1].translated:
+        if whole and self._translates:
             source = "".join(token.source for token in self._tokens[first:])
             role = Role.POINT if script or name in ("rp", "rt") else Role.WORD
-            self._tokens[first:] = [_Token(source, role=role, script=script)]
+            tags = tuple(tag for token in self._tokens[first:] for tag in token.tags)
+            self._tokens[first:] = [_Token(source, role=role, script=script, tags=tags)]
 
     def _pop(self) -> _Element:
         element = self._open.pop()
@@ -201,55 +200,17 @@ class _Reader:
         return element
 
 
-def _scan(page: str) -> Iterator[tuple[re.Match[str] | None, int, int]]:
-    """Each stretch of the page, with its match if it is markup. Long text comes in pieces."""
-    position, has_more_markup = 0, True
-    while position < len(page):
-        # Looking only a little way ahead keeps each search short.
-        ahead = position + _TEXT_CHARACTERS + 3
-        start = _MARKUP_START.search(page, position, ahead) if has_more_markup else None
-        if not start:
-            text = _TEXT_PIECE.match(page, position)
-            assert text
-            yield None, position, (position := text.end())
-            continue
-        match = _MARKUP.match(page, start.start())
-        assert match
-        if match["name"] and not match["closed"]:
-            if match.end() < len(page):
-                raise TooLarge(f"An HTML tag may have {MAX_TAG_ATTRIBUTES} attributes.")
-            has_more_markup = False  # "a <b" is more likely careless text than a tag.
-            continue
-        if position < match.start():
-            yield None, position, match.start()
-        position = match.end()
-        kind = (match["name"] or match[0]).lower()
-        if kind in _RAW_ENDS and not match["end"]:
-            end = _RAW_ENDS[kind].search(page, position)
-            position = end.end() if end else len(page)
-        yield match, match.start(), position
-
-
 def _point_if(inline: bool) -> Role | None:
     return Role.POINT if inline else None
 
 
-def _is_translated(name: str, source: str, inherited: bool) -> bool:
-    found = _ATTRIBUTE.finditer(source) if "translate" in source.lower() else ()
-    attributes = {
-        match[1].lower(): "".join(match.groups("")[1:]).strip().lower()
-        for match in islice(found, MAX_TAG_ATTRIBUTES)
-    }
-    if attributes.get("translate") in ("yes", "no", ""):
-        return attributes["translate"] != "no"
-    opted_out = name in _UNTRANSLATED or "notranslate" in attributes.get("class", "").split()
-    return inherited and not opted_out
-
-
 class _Block:
-    def __init__(self, tokens: list[_Token], join_lines: bool) -> None:
+    def __init__(self, tokens: list[_Token], join_lines: bool, is_xml: bool) -> None:
+        self._escape = xml.valid_characters if is_xml else str
         # Each character is written as the source spells it.
         self._spellings = {ord("&"): "&amp;", ord("<"): "&lt;"}
+        if is_xml:
+            self._spellings[ord(">")] = "&gt;"
         self._scripts: dict[Mark, Script] = {}
         parts = [part for token in tokens for part in self._parts(token)]
         if self._scripts:
@@ -264,7 +225,7 @@ class _Block:
         return section(self._source, [self._passage], self._written)
 
     def _written(self, translations: list[list[Part]]) -> str:
-        return joined(translations[0], lambda text: text.translate(self._spellings))
+        return joined(translations[0], lambda text: self._escape(text).translate(self._spellings))
 
     def _parts(self, token: _Token) -> Iterator[Part]:
         if token.role:
@@ -284,14 +245,15 @@ class _Block:
                 yield text
 
 
-def _sections(tokens: list[_Token], join_lines: bool) -> Iterator[Section]:
+def _runs(tokens: list[_Token]) -> Iterator[tuple[list[_Token], bool]]:
+    """Stretches that no sentence leaves, and whether each has text."""
     for inline, group in groupby(tokens, lambda token: token.is_text or token.role is not None):
         run = list(group)
         if inline and any(token.is_text and token.source.strip() for token in run):
             for own in (own for part in _links_apart(run) for own in _labels_apart(part)):
-                yield _Block(own, join_lines).section()
+                yield own, True
         else:
-            yield verbatim("".join(token.source for token in run))
+            yield run, False
 
 
 def _labels_apart(tokens: list[_Token]) -> Iterator[list[_Token]]:
