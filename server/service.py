@@ -52,6 +52,7 @@ log = logging.getLogger(__name__)
 FIXED_AT_START = (
     "host",
     "port",
+    "grpc_port",
     "wyoming_host",
     "wyoming_port",
     "url_root",

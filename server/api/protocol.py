@@ -38,7 +38,11 @@ def body_too_large(key: str, limit: int | None) -> HttpError:
 
 
 def bearer_key() -> str | None:
-    scheme, _, key = request.headers.get("Authorization", "").strip().partition(" ")
+    return key_of_bearer(request.headers.get("Authorization", ""))
+
+
+def key_of_bearer(authorization: str) -> str | None:
+    scheme, _, key = authorization.strip().partition(" ")
     return key.strip() or None if scheme.lower() == "bearer" else None
 
 

@@ -38,6 +38,8 @@ def command(config: str | None, address: str | None, **flags: Any) -> None:
     file = find_config(config)
     running = _read(file, **{name: value for name, value in flags.items() if value is not None})
     set_up_logging(running.server.log_format)
+    if running.server.grpc_port is not None:
+        log.warning("server.grpc_port has no effect under Ray Serve: use ct2serve serve for gRPC.")
     probe, url = listen(running.server)
     with probe:  # Ray's own error for a port in use is obscure.
         host, port = probe.getsockname()[:2]

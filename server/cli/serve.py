@@ -11,7 +11,7 @@ import socket
 import sys
 import threading
 from pathlib import Path
-from typing import NoReturn
+from typing import TYPE_CHECKING, Any, NoReturn
 
 import click
 
@@ -19,12 +19,15 @@ from ct2serve.api.access import configured_keys, needs_key
 from ct2serve.api.app import create_app
 from ct2serve.cli.options import config_option
 from ct2serve.config.schema import ServerConfig
-from ct2serve.errors import Ct2serveError
+from ct2serve.errors import ConfigError, Ct2serveError
 from ct2serve.languages import closest
 from ct2serve.logs import set_up_logging
 from ct2serve.service import Service
 from ct2serve.transport.sockets import bind
 from ct2serve.transport.waitress.listener import Listener
+
+if TYPE_CHECKING:
+    from ct2serve.transport.grpc.listener import GrpcListener
 
 log = logging.getLogger(__name__)
 
@@ -59,7 +62,9 @@ def command(config: str | None, model_config: str | None, debug: bool, **flags: 
     events: Events = queue.SimpleQueue()
     for number in filter(None, (signal.SIGINT, signal.SIGTERM, SIGHUP)):
         signal.signal(number, lambda number, frame: events.put(number))
-    listener = Listener(create_app(service), sock, settings)
+    app = create_app(service)
+    listener = Listener(app, sock, settings)
+    grpc_listener = None if settings.grpc_port is None else _listen_for_grpc(app, settings)
     _start_wyoming(service)
     service.start()
     listener.start()
@@ -75,6 +80,8 @@ def command(config: str | None, model_config: str | None, debug: bool, **flags: 
     log.info("Finishing the work in hand, for at most %g s.", timeout_s)
     if not listener.drain(timeout_s):
         log.warning("Some requests did not end in time.")
+    if grpc_listener:
+        grpc_listener.close()
     _exit()
 
 
@@ -114,6 +121,16 @@ def _start_wyoming(service: Service) -> None:
         log.warning("Wyoming has no keys: anyone who can reach %s can transcribe speech.", address)
     WyomingListener(service, sock).start()
     log.info("Wyoming is on %s", _url("tcp", sock))
+
+
+def _listen_for_grpc(app: Any, settings: ServerConfig) -> "GrpcListener":
+    try:
+        from ct2serve.transport.grpc.listener import GrpcListener
+    except ImportError:
+        raise ConfigError("server.grpc_port needs an extra: pip install 'ct2serve[grpc]'") from None
+    listener = GrpcListener(app, settings)
+    log.info("Listening for gRPC on %s.", listener.address)
+    return listener
 
 
 def _next_event(events: Events) -> int | Ct2serveError:

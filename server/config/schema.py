@@ -286,6 +286,7 @@ class ServerConfig(Settings):
     # Wyoming has no keys, so it does not follow `host`.
     wyoming_host: str = "127.0.0.1"
     wyoming_port: int | None = Field(None, ge=0, le=65535)
+    grpc_port: int | None = Field(None, ge=0, le=65535)
     api_keys: Keys = ()
     admin_keys: Keys = ()
     requests_per_minute: float | None = Field(None, gt=0)

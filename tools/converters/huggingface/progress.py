@@ -25,4 +25,4 @@ class Bar(tqdm):  # type: ignore[type-arg]
         self._restarts += (n or 0) < 0
         if self._restarts > _MAX_RESTARTS:
             raise ConnectionError("the download was cut several times")
-        return super().update(n)
+        return super().update(n or 0)

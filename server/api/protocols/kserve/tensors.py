@@ -144,12 +144,15 @@ def write_reply(model_name: str, asked: InferRequest, outputs: Outputs) -> Respo
         reply["parameters"] = {"warnings": "\n".join(outputs.warnings)}
     if not asked.binary_output:
         return jsonify(reply | {"outputs": [output | {"data": outputs.texts}]})
-    items = (text.encode() for text in outputs.texts)
-    data = b"".join(len(item).to_bytes(_PREFIX_BYTES, "little") + item for item in items)
+    data = b"".join(with_prefix(text.encode()) for text in outputs.texts)
     output["parameters"] = {"binary_data_size": len(data)}
     header = to_json(reply | {"outputs": [output]})
     headers = {LENGTH_HEADER: str(len(header))}
     return Response(header + data, mimetype="application/octet-stream", headers=headers)
+
+
+def with_prefix(item: bytes) -> bytes:
+    return len(item).to_bytes(_PREFIX_BYTES, "little") + item
 
 
 def _is_reserved(parameter: str) -> bool:

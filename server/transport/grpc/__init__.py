@@ -1,0 +1,1 @@
+"""KServe's gRPC protocol. Each call runs as a request to its HTTP route, in this process."""
