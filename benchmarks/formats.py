@@ -18,6 +18,7 @@ from io import BytesIO
 from pathlib import Path
 
 from benchmarks import sample_files as samples
+from benchmarks.sample_catalogs import CATALOGS
 from ct2serve.hosting.resources.process import return_freed_memory
 from ct2serve.text.pipeline import FileOptions, TextOptions
 from tests.fakes import fake_service, shout
@@ -35,6 +36,7 @@ CASES: dict[str, Callable[[int], bytes]] = {
     "formatted.docx": samples.docx_with_runs,
     "one-paragraph.docx": partial(samples.docx_with_runs, one_paragraph=True),
     "picture.docx": lambda size: samples.docx_with_picture(min(100 * size, 199 * 2**20)),
+    **CATALOGS,
 }
 
 
@@ -77,7 +79,8 @@ def measure(case: str, size: int) -> Cost:
         if texts:
             service.translate_texts(texts, TextOptions(), context)
         else:
-            service.translate_document(case, BytesIO(source), FileOptions(), context).text.close()
+            options = FileOptions(format="xml" if case.endswith(".xml") else "text")
+            service.translate_document(case, BytesIO(source), options, context).text.close()
         caller_left()
         cost.cpu_s, cost.peak_bytes = time.process_time() - started, _memory("VmHWM") - before
         cost.reserved_bytes = service.reserved_bytes
