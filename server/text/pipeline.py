@@ -229,8 +229,8 @@ def _attributes(options: TextOptions, route: Route | None) -> html.Attributes:
     """There is no route while the language is being detected."""
     if not route:
         return html.Attributes(None, None)
-    source = route.source and normalize(route.source)
-    return html.Attributes(source, _variant(options.target, route.target))
+    codes = route.source, _variant(options.target, route.target)
+    return html.Attributes(*(code and normalize(code) for code in codes))
 
 
 def _variant(asked: str | None, served: str | None) -> str | None:

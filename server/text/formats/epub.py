@@ -68,9 +68,8 @@ def _listed(
     for found in xml.parse(chunks, part, file.context, lambda each, _: each.name == tag, dialect):
         if isinstance(found, Element):
             kind, address = found.attributes.get("media-type", ""), found.attributes.get(key, "")
-            paths = [
-                posixpath.normpath(posixpath.join(folder, a)) for a in (unquote(address), address)
-            ]
+            addresses = unquote(address), address
+            paths = [posixpath.normpath(posixpath.join(folder, each)) for each in addresses]
             spellings = [*paths, *map(str.casefold, paths)]
             if name := next(filter(None, map(names.get, spellings)), None):
                 yield name, kind.strip().lower()
@@ -100,7 +99,7 @@ def _find(
         if name == "language" and not languages:  # The first is the book's main one.
             languages.append(element)
             return _language
-        return {"title": PlainText, "description": _Description}.get(name)
+        return PlainText if name == "title" else _Description if name == "description" else None
     if name == "text" and any(parent.name in ("docTitle", "navMap", "navList") for parent in path):
         return PlainText
     return attributes_of(element, {"title": None}) if name == "reference" else None

@@ -24,7 +24,8 @@ PACKAGE = """<package xmlns:dc="http://purl.org/dc/elements/1.1/"><metadata>
 CONTENTS = """<!DOCTYPE ncx PUBLIC "-//NISO//DTD ncx 2005-1//EN" "ncx-2005-1.dtd">
 <ncx><navMap><text>«the start»</text></navMap><pageList><text>iv</text></pageList></ncx>"""
 PAGE = """<html xml:lang="{}"><head><script src="a.js"/><title/></head><body>
-<p>«so it»&nbsp;<span epub:type="pagebreak" title="iv"/>«began.»</p><img alt="«a ship»"/></body></html>"""
+<p>«so it»&nbsp;<span epub:type="pagebreak" title="iv"/>«began.»</p>
+<img alt="«a ship»"/></body></html>"""
 
 
 def translated(service, parts):
