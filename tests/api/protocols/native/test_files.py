@@ -137,6 +137,18 @@ def test_a_bad_field_is_named(server, change):
     assert (reply.status_code, [reply.json()["error"]["param"]]) == (400, list(change))
 
 
+@both_routes
+def test_a_catalogue_is_translated_or_refused_with_its_line(server, send):
+    assert send(server, "en.json", b'{"a": "One {n}"}').content == b'{"a": "ONE {n}"}'
+    reply = send(server, "en.json", b'{\n"a" "One"}')
+    assert reply.status_code == 400 and "Line 2" in reply.text
+
+
+def test_any_xml_is_translated_by_the_rules_in_the_form(server):
+    reply = native(server, "a.resx", b"<r><a>Go</a><b>Go</b></r>", format="xml", ignore_tags="b,c")
+    assert reply.content == b"<r><a>GO</a><b>Go</b></r>"
+
+
 def test_a_second_file_is_not_dropped_in_silence(server):
     for second in ("file", "glossary"):
         uploads = [("file", ("a.txt", b"One.")), (second, ("b.txt", b"Two."))]

@@ -70,6 +70,9 @@ def word_file():
         ("ü.TXT", "\ufeffOne café.\r\n\r\nTwo.".encode("utf-16-le")),
         ("a.txt", f"One. {UNTRANSLATABLE} page.".encode()),
         ("a.txt", b""),
+        ("a.pot", b'msgid "One %s"\nmsgstr ""\n'),
+        ("a.yml", b"en:\n  a: One word\n"),
+        ("strings.xml", b'<resources><string name="a">One word</string></resources>'),
         ("a.srt", b"1\n00:00:01,000 --> 00:00:02,000\nOne <i>two</i>.\n"),
     ],
 )
