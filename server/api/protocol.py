@@ -2,8 +2,10 @@
 
 import json
 import math
+import re
 from collections.abc import Callable
 from dataclasses import replace
+from itertools import islice
 from typing import Any, TypeVar
 
 import pydantic_core
@@ -21,6 +23,9 @@ State = TypeVar("State")
 # The bytes, their text and the parsed strings, at up to four bytes a character.
 _COPIES_OF_BODY = 8
 _VALUE_BYTES = 100
+# Parsing holds the GIL throughout, and each list or object makes work for the garbage collector.
+MAX_JSON_CONTAINERS = 300_000
+_STRING_OR_CONTAINER = re.compile(r'"(?:[^"\\]++|\\.)*+"?|([\[{])', re.S)
 
 
 class HttpError(Ct2serveError):
@@ -153,10 +158,19 @@ def parse_json(content: bytes) -> Any:
     reserve_for_parsing(content, b",[{")
     try:
         text = decode(content, json.detect_encoding(content), what="it").text
+        _check_container_count(text)
         return pydantic_core.from_json(text, allow_inf_nan=False)
     except (InvalidRequest, ValueError, TypeError) as error:
         message = f"The body is not JSON in UTF-8: {one_line(error)}"
         raise HttpError(message, InvalidRequest.status, "invalid_json") from None
+
+
+def _check_container_count(text: str) -> None:
+    if text.count("[") + text.count("{") > MAX_JSON_CONTAINERS:
+        containers = (found for found in _STRING_OR_CONTAINER.finditer(text) if found[1])
+        if next(islice(containers, MAX_JSON_CONTAINERS, None), None):
+            message = f"The body has more than {MAX_JSON_CONTAINERS:,} JSON lists and objects."
+            raise HttpError(message, 413, "too_large")
 
 
 def read_json(if_empty: object = None) -> Any:

@@ -173,6 +173,8 @@ def _read_header(span: Span) -> _Header:
     try:
         return parse_request(_Header, parse_json(span.readall()))
     except HttpError as error:
+        if error.status == TooLarge.status:
+            raise
         raise InvalidRequest(f"{error}. {hint}") from None
 
 
