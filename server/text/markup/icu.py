@@ -117,7 +117,8 @@ def _rewritten(message: str, choice: Choice, language: str, levels: int) -> str:
     head = message[choice.start : message.rindex(first.selector, choice.start, first.start)]
     # Branches that had a line each keep that.
     space = head[len(head.rstrip()) :] or " "
-    body = space.join(f"{selector} {{{text}}}" for selector, text in texts.items())
+    gap = message[choice.start + len(head) + len(first.selector) : first.start - 1]
+    body = space.join(f"{selector}{gap}{{{text}}}" for selector, text in texts.items())
     return head + body + message[last.end + 1 : choice.end]
 
 
@@ -130,7 +131,10 @@ def _for_rule(texts: dict[str, str], choice: Choice, rule: PluralRule) -> dict[s
     only_for_1 = [number for number in _NUMBERS if rule(number) == "one"] == [1]
     if choice.kind == "plural" and not shows_number and not only_for_1:
         kept.setdefault(f"={1 + choice.offset}", texts.pop("one"))
-    needed = (category for category in CATEGORIES if category in rule.tags or category == "other")
+    # After `=1`, German's `one` is never selected, and Flutter would use it in place of `=1`.
+    exact = {rule(n) for n in _NUMBERS if f"={n + choice.offset}" in kept}
+    exact -= {rule(n) for n in _NUMBERS if f"={n + choice.offset}" not in kept} | set(texts)
+    needed = (c for c in CATEGORIES if c in {*rule.tags, "other"} - exact)
     return kept | {category: texts.get(category, texts["other"]) for category in needed}
 
 

@@ -77,6 +77,9 @@ def test_a_message_in_code_is_code(shouting):
     [
         (FILES, "de", FILES),
         (FILES, "tlh", FILES),
+        ("{n, plural, =1{One} other{#}}", "de", "{n, plural, =1{One} other{#}}"),
+        ("{n, plural, =1{One} other{#}}", "cs", "{n, plural, =1{One} few{#} many{#} other{#}}"),
+        ("{n, plural, =1{One} other{#}}", "is", "{n, plural, =1{One} one{#} other{#}}"),
         (FILES, "zh-Hant", "{n, plural, other {# files}}"),
         (FILES, "pl", "{n, plural, one {# file} few {# files} many {# files} other {# files}}"),
         (

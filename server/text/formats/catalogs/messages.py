@@ -12,7 +12,7 @@ from ct2serve.text.formats.base.values import is_prose
 from ct2serve.text.formats.catalogs.plurals import Form, with_categories
 from ct2serve.text.markup.choices import Count
 from ct2serve.text.markup.icu import CHOICE_START
-from ct2serve.text.markup.passages import Mark, Part, Passage, Role, joined
+from ct2serve.text.markup.passages import Mark, Part, Passage, Role, has_role, joined, partners
 from ct2serve.text.markup.protection import protect
 
 MAX_STRING_CHARACTERS = 200_000
@@ -42,7 +42,10 @@ class _CountArgument(_Argument, Count):
 
 
 class Message:
-    """`name` tells the user which string is meant. `numbered`: the syntax has `%2$s`."""
+    """`name` tells the user which string is meant. `numbered`: the syntax has `%2$s`.
+
+    `wrapped`: its line ends are only the file's layout.
+    """
 
     def __init__(
         self,
@@ -53,6 +56,7 @@ class Message:
         *,
         numbered: bool = False,
         repeats_marks: bool = True,
+        wrapped: bool = False,
     ) -> None:
         self._file, self._name, self._numbered = file, name, numbered
         text = "".join(part for part in parts if isinstance(part, str))
@@ -66,7 +70,7 @@ class Message:
         if self._has_choices:
             if (adapted := with_categories(parts, file.target)) is None:
                 self._warn("is too large to gain plural categories")
-            elif repeats_marks or _marks(adapted) == _marks(parts):
+            elif _marks(adapted) == _marks(parts) or (repeats_marks and _nests(adapted, parts)):
                 self.parts = adapted
             else:
                 self._warn("needs other plural categories, but its elements may not be repeated")
@@ -75,7 +79,7 @@ class Message:
         is_format = form or "%" in text or "{}" in text or "{:" in text
         if is_format and not self._has_choices and len(text) <= _LONGEST_FORMAT:
             shown = self._with_placeholders(text, form)
-        breaks = plain.breaks(file.join_lines)
+        breaks = plain.breaks(file.join_lines or wrapped)
         if "|" in text:
             breaks = re.compile(breaks.pattern + _AROUND_BARS)
         self.passages = [Passage(shown, breaks)] * is_prose(text)
@@ -164,6 +168,14 @@ def malformed(text: str, position: int, kind: str, problem: str) -> InvalidReque
 
 def _marks(parts: list[Part]) -> Counter[str]:
     return Counter(part.markup for part in parts if isinstance(part, Mark))
+
+
+def _nests(adapted: list[Part], parts: list[Part]) -> bool:
+    """False if an element that reaches across branches has lost its other tag."""
+    pairs = partners(adapted)
+    known = {(first.markup, second.markup) for first, second in partners(parts).items()}
+    tags = sum(has_role(part, Role.OPEN) or has_role(part, Role.CLOSE) for part in adapted)
+    return tags == 2 * len(pairs) and all((a.markup, b.markup) in known for a, b in pairs.items())
 
 
 def _with_directives(parts: list[Part]) -> Iterator[Part]:

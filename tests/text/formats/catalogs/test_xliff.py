@@ -1,3 +1,5 @@
+from xml.etree.ElementTree import fromstring
+
 import pytest
 
 from ct2serve.errors import InvalidRequest
@@ -105,3 +107,25 @@ def test_a_file_in_a_third_language_is_refused(shouted):
     source = german_1('<trans-unit id="a"><source>Go</source><target>Los</target></trans-unit>')
     with pytest.raises(InvalidRequest, match="into 'de', not 'fr'"):
         shouted("a.xlf", source, "fr")
+
+
+@pytest.mark.parametrize(
+    ("attribute", "line_end", "is_one_sentence"),
+    [("", "\n    ", True), ("", "\n", False), (' xml:space="preserve"', "\n    ", False)],
+)
+def test_a_line_end_of_the_layout_ends_no_sentence(fake, attribute, line_end, is_one_sentence):
+    unit = f'<trans-unit id="a"{attribute}><source>It will{line_end}go</source></trans-unit>'
+    translated(fake(engine := Recorder()), "a.xlf", german_1(unit))
+    assert ("It will go" in engine.seen) == is_one_sentence
+
+
+def test_an_element_is_never_repeated_by_half_or_in_version_2(shouting):
+    across = '{n, plural, one {<g id="1"># file} other {# files</g>}}'
+    within = '{n, plural, one {<ph id="1"/> file} other {<ph id="2"/> files}}'
+    for source in (
+        version_1(f'<trans-unit id="a"><source>{across}</source></trans-unit>'),
+        version_2(f'<unit id="a"><segment><source>{within}</source></segment></unit>'),
+    ):
+        output, warnings = translated(shouting, "a.xlf", source, "ru")
+        assert "few" not in "".join(fromstring(output).itertext())
+        assert "may not be repeated" in warnings[0]

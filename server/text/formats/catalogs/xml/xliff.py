@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from functools import partial
 
 from ct2serve.errors import InvalidRequest
 from ct2serve.text.formats.base import xml
@@ -23,6 +24,7 @@ from ct2serve.text.markup.passages import Part, Section
 
 _UNITS = ("trans-unit", "unit")
 _UNTRANSLATED = ("new", "needs-translation")
+_UNINDENTED_LINE = re.compile(r"\n\S")
 _TAG_NAME = re.compile(r"<([^\s/>]++)")
 
 
@@ -31,12 +33,12 @@ def read_file(file: File) -> Iterator[Section]:
     if not text.strip():
         yield verbatim(text)
         return
-    # The target language that the file named, and whether the current unit may be translated.
+    # The target language that the file named, and what holds for the current unit.
     language: str | None = None
-    is_wanted = True
+    is_wanted, keeps_space = True, False
 
     def pick(element: Element, ancestors: list[Element]) -> bool:
-        nonlocal language, is_wanted
+        nonlocal language, is_wanted, keeps_space
         name, root = local_name(element), (ancestors or [element])[0]
         if local_name(root) != "xliff":
             raise InvalidRequest("The file is XML, but its root is not <xliff>.", param="file")
@@ -47,15 +49,15 @@ def read_file(file: File) -> Iterator[Section]:
             if file.target and not same_language(language, file.target):
                 element.opening = with_attribute(element.opening, attribute, file.target_name())
         if name in _UNITS:
-            choices = [own.attributes.get("translate") for own in (element, *ancestors[::-1])]
-            is_wanted = next(filter(None, choices), "yes") != "no"
+            is_wanted = _inherited("translate", [*ancestors, element]) != "no"
+            keeps_space = _inherited("xml:space", [*ancestors, element]) == "preserve"
         return name in _UNITS
 
     for found in xml.parse(xml.chunks_of(text), "the file", file.context, pick, DIALECT):
         if isinstance(found, str):
             yield verbatim(found)
         else:
-            yield _unit(file, found, language) if is_wanted else verbatim(found.source)
+            yield _unit(file, found, language, keeps_space) if is_wanted else verbatim(found.source)
 
 
 def read_entries(file: File) -> Group:
@@ -78,6 +80,10 @@ def read_entries(file: File) -> Group:
     return outline(file, ("file", "body", "group"), key, entry)
 
 
+def _inherited(attribute: str, path: list[Element]) -> str | None:
+    return next(filter(None, (element.attributes.get(attribute) for element in path[::-1])), None)
+
+
 def _holders(unit: Element) -> list[Element]:
     """The elements that have a source and a target."""
     if local_name(unit) == "trans-unit":
@@ -85,7 +91,7 @@ def _holders(unit: Element) -> list[Element]:
     return [child for child in unit.elements() if local_name(child) == "segment"]
 
 
-def _unit(file: File, unit: Element, language: str | None) -> Section:
+def _unit(file: File, unit: Element, language: str | None, keeps_space: bool) -> Section:
     name = unit.attributes.get("resname") or unit.attributes.get("id", "")
     waiting: list[tuple[_Segment, Content, list[Message]]] = []
     unfinished: set[str] = set()  # The ids of 2.0's markers that still protect the text.
@@ -98,10 +104,14 @@ def _unit(file: File, unit: Element, language: str | None) -> Section:
         content = Content(origin, role_of, file.context.check, file.output_encoding)
         runs = [paired(run, unfinished) for run in content.runs]
         if is_open:
-            # In 2.0, an id may stand only once in a target.
-            repeats = local_name(unit) == "trans-unit"
-            messages = [Message(file, name, r, numbered=True, repeats_marks=repeats) for r in runs]
-            waiting.append((segment, content, messages))
+            is_exact = keeps_space or origin.attributes.get("xml:space") == "preserve"
+            message = partial(
+                Message,
+                numbered=True,
+                repeats_marks=local_name(unit) == "trans-unit",  # 2.0's ids are unique.
+                wrapped=not is_exact and not _UNINDENTED_LINE.search(inner_source(origin)),
+            )
+            waiting.append((segment, content, [message(file, name, run) for run in runs]))
 
     def write(translations: list[list[Part]]) -> str:
         remaining = iter(translations)
