@@ -6,8 +6,6 @@ python -m benchmarks.speech DATA --peer PYTHON_WITH_FASTER_WHISPER [--parts call
 import argparse
 import io
 import json
-import sys
-import tempfile
 import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -19,7 +17,6 @@ from typing import Any
 import av
 import numpy as np
 
-from benchmarks.gil import read_samples
 from benchmarks.harness import Call, Load, Server, machine, markdown_table, start, start_ct2serve
 from benchmarks.speech_data import (
     SHORT_SECONDS,
@@ -247,30 +244,8 @@ class Bench:
                 reference = " ".join([utterance.text] * max(1, seconds // 600))
                 yield ours.row(f"{case}, mostly silent", load, [reference])
 
-    def front_end(self) -> Iterator[Row]:
-        files = [one.path.read_bytes() for one in self.short]
-        with ExitStack() as stack:
-            folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
-            path, gil = folder / "front-end.yaml", folder / "gil"
-            path.write_text(json.dumps(self.config(device="cpu", short_clips=False)))
-            command = [sys.executable, "-m", "benchmarks.speech_front_end", "serve", "-c", path]
-            command += ["--host", "127.0.0.1"]
-            server = stack.enter_context(start(command, "/ready", ROOT, GIL_SAMPLES=str(gil)))
-            fake = self.warm(Contender("ct2serve, fake engine", server, upload))
-            for callers in (CALLERS, 1):
-                cpu_before, samples_before = fake.cpu_seconds(), read_samples(gil)
-                load = fake.run(files * 5, callers)
-                cpu_ms = 1000 * (fake.cpu_seconds() - cpu_before) / len(load.replies)
-                free, held = read_samples(gil) - samples_before
-                yield {
-                    "Case": f"short clips, fake engine, {callers} at once",
-                    "Requests/s": f"{load.rate:.3g}",
-                    "CPU for each (ms)": f"{cpu_ms:.1f}",
-                    "Share that holds the GIL": f"{held / (free + held):.0%}",
-                }
 
-
-PARTS = ("callers", "long", "telephone", "lone", "checks", "fairness", "hours", "front_end")
+PARTS = ("callers", "long", "telephone", "lone", "checks", "fairness", "hours")
 
 
 def main() -> None:

@@ -115,6 +115,7 @@ class MemoryBudget:
         self.set_limits(ram_limit, gpu_limit)
         self.requests = RequestMemory(self)
         self._measure = measure
+        self._installed_bytes = psutil.virtual_memory().total
         # The process without models and requests.
         self._base_bytes = 0
         self._changed = threading.Condition()
@@ -148,7 +149,7 @@ class MemoryBudget:
 
     def free_for_requests(self, reserved: int) -> float:
         """Without a limit, requests still keep within the machine's memory."""
-        limit = min(self.ram_limit, psutil.virtual_memory().total)
+        limit = min(self.ram_limit, self._installed_bytes)
         with self._changed:
             batches = max((held.footprint.busy_bytes for held in self._held.values()), default=0)
             estimated = self._models_bytes() + min(batches, BATCH_SHARE * limit) + reserved

@@ -19,6 +19,8 @@ _LONG_PAUSE = int(2.5 * _STEPS_PER_SECOND)
 _BREATH = int(0.25 * _STEPS_PER_SECOND)
 # Speakers stop for less than this in the middle of a phrase.
 _PHRASE_PAUSE = int(0.4 * _STEPS_PER_SECOND)
+# Each run of the detector has a fixed cost, so a short clip gets only one.
+_LEAST_RUN = int(7.5 * _STEPS_PER_SECOND)
 
 
 class Cutter:
@@ -47,6 +49,8 @@ class Cutter:
 
     def add(self, samples: Samples) -> Iterator[Window]:
         self._samples = np.concatenate([self._samples, samples])
+        if len(self._samples) // STEP - len(self._probabilities) < _LEAST_RUN:
+            return iter(())
         self._judge(self._samples)
         return self._windows(ended=False)
 

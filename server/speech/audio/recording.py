@@ -26,7 +26,7 @@ from ct2serve.speech.audio.options import (
 from ct2serve.speech.audio.resampling import SAMPLE_RATE as SAMPLE_RATE
 from ct2serve.speech.audio.resampling import Samples as Samples
 from ct2serve.speech.audio.resampling import resample
-from ct2serve.speech.audio.wav import Part, PartFile, find_parts
+from ct2serve.speech.audio.wav import Part, PartFile, find_parts, is_mono_wav
 
 _MAX_READ_FAILURES = 100
 _PACKETS_PER_CHECK = 64
@@ -132,6 +132,9 @@ class Recording:
         if part.overruns:
             settings["ignore_length"] = "1"
         encoding = self._options.encoding
+        # FFmpeg spends 4 ms searching the samples for DTS, which only poses as stereo.
+        if not encoding and is_mono_wav(file, part):
+            settings["max_probe_packets"] = "1"
         if encoding:
             settings["sample_rate"] = str(self._options.sample_rate)
             settings["ch_layout"] = f"{self._options.channels}C"

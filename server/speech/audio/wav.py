@@ -68,6 +68,11 @@ def _part_at(file: IO[bytes], start: int, size: int) -> Part:
     return Part(start, size, unread=unread)
 
 
+def is_mono_wav(file: IO[bytes], part: Part) -> bool:
+    header = _read(file, part.start, 24)
+    return _is_wav(header) and header[12:16] == b"fmt " and header[22:] == b"\1\0"
+
+
 def _unread(file: IO[bytes], at: int, size: int) -> int:
     if size - at <= _SLACK_BYTES or _read(file, at, 4) in (b"ID3\2", b"ID3\3", b"ID3\4"):
         return 0
