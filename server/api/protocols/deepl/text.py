@@ -40,11 +40,9 @@ class TranslateRequest(SharedFields):
     def options(self) -> dict[str, Any]:
         options = super().options() | {
             "format": self.tag_handling,
-            "join_lines": self.split_sentences == "nonewlines",
+            "join_lines": self.split_sentences in ("0", "nonewlines"),
             "options": {"beam_size": 1} if self.model_type == "latency_optimized" else None,
         }
-        if self.split_sentences == "0":
-            options["split_sentences"] = False
         if self.tag_handling == "xml":
             options |= {name: getattr(self, name) for name in _XML_FIELDS}
         return options
@@ -59,7 +57,10 @@ class TranslateRequest(SharedFields):
         if self.tag_handling == "html" and self.split_sentences == "1":
             reasons["split_sentences"] = "in HTML a line end is a space"
         ignored = [name for name in reasons if name in self.model_fields_set]
-        return super().warnings() + [f"{name} was ignored: {reasons[name]}." for name in ignored]
+        warnings = [f"{name} was ignored: {reasons[name]}." for name in ignored]
+        if self.split_sentences == "0":
+            warnings.append("split_sentences 0 acts as nonewlines, or models would drop sentences.")
+        return super().warnings() + warnings
 
 
 @routes.route("/v2/translate", methods=["GET", "POST"])

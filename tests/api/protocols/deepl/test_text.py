@@ -102,10 +102,26 @@ def recorded(tmp_path_factory):
         (None, {"It is late.", "We go", "home now."}),
         ("1", {"It is late.", "We go", "home now."}),
         ("nonewlines", {"It is late.", "We go home now."}),
+        ("0", {"It is late.", "We go home now."}),
     ],
 )
 def test_split_sentences_decides_what_the_model_sees(recorded, split, sentences):
     assert set(recorded("It is late. We go\nhome now.", split_sentences=split)) == sentences
+
+
+@pytest.mark.parametrize(
+    ("options", "longest"),
+    [
+        ({}, "three four"),
+        ({"non_splitting_tags": ["a", "b"]}, "One two three four"),
+        ({"outline_detection": False}, "One two three four"),
+        ({"outline_detection": False, "splitting_tags": "b"}, "three four"),
+        ({"ignore_tags": "b"}, "One two"),
+    ],
+)
+def test_the_xml_options_decide_the_longest_sentence(recorded, options, longest):
+    text = "<doc><a>One two</a> <b>three four</b></doc>"
+    assert max(recorded(text, tag_handling="xml", **options), key=len) == longest
 
 
 def test_the_low_latency_model_type_decodes_greedily(recorded, deepl):
@@ -122,6 +138,7 @@ def test_the_low_latency_model_type_decodes_greedily(recorded, deepl):
         {"formality": "prefer_less"},
         {"ignore_tags": ["x"]},
         {"tag_handling_version": "v2"},
+        {"split_sentences": "0"},
         {"split_sentences": "1", "tag_handling": "html"},
         {"translation_memory_threshold": 50},
     ],
