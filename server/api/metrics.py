@@ -26,6 +26,8 @@ from ct2serve.speech.live.capacity import LAG_BUCKETS_S, StreamTotals
 from ct2serve.workflows.jobs.model import Summary
 
 SIZE_BUCKETS = (1, 2, 4, 8, 16, 32, 64, 128, 256)
+# Prometheus would not see the first step of a counter that appears with it.
+_EVENTS_FROM_ZERO = ("cache_hit", "warning", "out_of_memory")
 
 _GAUGES: dict[str, tuple[str, Callable[[ModelStatus], float]]] = {
     "queue_depth": ("Jobs waiting for a batch.", lambda model: model.queue_depth),
@@ -135,7 +137,7 @@ def _events(totals: dict[str, Totals]) -> Metric:
     meaning = "Cache hits and misses, warnings, retries, fall-backs and refusals."
     counter = CounterMetricFamily("ct2serve_events", meaning, labels=["model", "event"])
     for model, its in totals.items():
-        for event, times in ({"cache_hit": 0, "warning": 0} | its.events).items():
+        for event, times in (dict.fromkeys(_EVENTS_FROM_ZERO, 0) | its.events).items():
             counter.add_metric([model, event], times)
     return counter
 

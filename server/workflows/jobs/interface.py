@@ -71,7 +71,7 @@ class Jobs:
     # Submitting. A job is on disk when these return.
 
     def submit(self, kind: Kind, path: str | Path, **fields: Any) -> Job:
-        """Takes the fields of `Service.translate_file` or of `Service.transcribe`."""
+        """Takes the fields of POST /v1/translate/file, or those of `Service.transcribe`."""
         if kind not in get_args(Kind):
             raise InvalidRequest(f"kind: {suggest(kind, get_args(Kind))}", param="kind")
         path = Path(path)

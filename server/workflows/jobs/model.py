@@ -5,6 +5,7 @@ from typing import Any, Literal, get_args
 
 Kind = Literal["translation", "transcription"]
 Status = Literal["queued", "running", "done", "failed", "cancelled"]
+_ENDS: tuple[Status, ...] = ("done", "failed", "cancelled")
 
 
 @dataclass(frozen=True)
@@ -51,7 +52,7 @@ class Job:
 
     @property
     def has_ended(self) -> bool:
-        return self.status not in ("queued", "running")
+        return self.status in _ENDS
 
 
 @dataclass
@@ -60,9 +61,7 @@ class Summary:
 
     on_record: dict[Status, int] = field(default_factory=lambda: dict.fromkeys(get_args(Status), 0))
     # Since the store was opened.
-    ended: dict[Status, int] = field(
-        default_factory=lambda: {"done": 0, "failed": 0, "cancelled": 0}
-    )
+    ended: dict[Status, int] = field(default_factory=lambda: dict.fromkeys(_ENDS, 0))
     size: int = 0
     oldest_queued_s: float = 0
 
