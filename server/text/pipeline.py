@@ -137,7 +137,7 @@ def translate_file(
     `reader` stands in for the format's, once the language is known from the whole file. Without
     `use_model` none is loaded, and the file is written for the target with the source's words.
     """
-    whole = _reader_for(name, options)
+    whole = reader_for(name, options)
     if options.html_attributes and not reader and whole not in (html.read_file, epub.read_file):
         raise InvalidRequest(_NOT_HTML, param="html_attributes")
     file = File(name, stream, _spool(), context, options.encoding, options.join_lines)
@@ -214,7 +214,7 @@ def source_of(
     return options.source if found.warnings or found.confidence == 0 else found.route.source
 
 
-def _reader_for(name: str, options: TextOptions) -> formats.Reader:
+def reader_for(name: str, options: TextOptions) -> formats.Reader:
     if options.format == "xml":  # XML has many suffixes, and anything else fails to parse.
         return partial(xml.read_file, rules=options.xml_rules)
     reader = formats.reader_for(name)

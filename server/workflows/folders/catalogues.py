@@ -4,6 +4,7 @@ from bisect import bisect_left, bisect_right
 from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import cached_property
 from itertools import accumulate
 
 from ct2serve.errors import InvalidRequest
@@ -40,9 +41,16 @@ class CatalogueUpdate:
         self._renderer, self._source = renderer, source
         self._is_bilingual = any(entry.source is not None for entry in outline.entries().values())
         # A monolingual file's keys depend on the target, through its plural forms and its name.
-        self._draft = None if self._is_bilingual else renderer.draft(source)
-        self._wanted = self._outline(self._draft.content) if self._draft else outline
+        self._wanted = outline if self._is_bilingual else self._drafted
         self._entries = self._wanted.entries()
+
+    @cached_property
+    def _draft(self) -> Rendering:
+        return self._renderer.draft(self._source)
+
+    @cached_property
+    def _drafted(self) -> Catalogue:
+        return self._outline(self._draft.content)
 
     def first(self) -> Update:
         content = self._renderer.translation(self._source).content
@@ -53,7 +61,7 @@ class CatalogueUpdate:
         changes = self._compare(theirs, records, policy)
         content = existing
         if changes.translate or changes.remove:
-            content = self._changed(existing, theirs, changes)
+            content = self._changed(theirs, changes)
             present = theirs.entries()
             for record, path in zip(
                 self._records(content, changes.translate), changes.translate, strict=True
@@ -87,7 +95,8 @@ class CatalogueUpdate:
             is_blank = entry.value is None or (not entry.value and not found and bool(wanted.value))
             if is_blank and not (found and is_untouched(found, current)):
                 changes.translate.add(path)
-                if self._is_bilingual and (_same(entry.source, wanted.source) or entry.comment):
+                is_same = _same(entry.source, wanted.source)
+                if self._is_bilingual and not wanted.value and (is_same or entry.comment):
                     changes.in_place.add(path)
                 continue
             # A bilingual file says itself what was translated.
@@ -123,31 +132,32 @@ class CatalogueUpdate:
                 changes.remove.update(displaced)
         changes.flags += clashes.values()
 
-    def _changed(self, existing: bytes, theirs: Catalogue, changes: _Changes) -> bytes:
+    def _changed(self, theirs: Catalogue, changes: _Changes) -> bytes:
         renderer, donor = self._renderer, self._wanted
-        if self._draft and (wanted := self._pieces(self._draft, changes.translate)):
-            donor = self._outline(renderer.translation(self._source, wanted).content)
         put = changes.translate - changes.in_place
+        # A template's entries are put in empty, and filled afterwards.
+        if any(self._entries[path].value for path in put):
+            wanted = self._pieces(put)
+            translation = renderer.translation(self._source, wanted) if wanted else self._draft
+            donor = self._outline(translation.content)
         kept = {
             path: _written(theirs, entry)
             for path, entry in theirs.entries().items()
             if path not in changes.translate and path not in changes.remove and entry.value
         }
-        content = self._spliced(existing, Splice(theirs, donor, put, changes.remove), put, kept)
-        if self._is_bilingual and changes.translate:
+        content = self._spliced(Splice(theirs, donor, put, changes.remove), put, kept)
+        if self._is_bilingual and (changes.in_place or (put and donor is self._wanted)):
             # The format fills the empty entries, with the plural forms of this file's own header.
-            filled = renderer.translation(content, is_source=False)
+            filled = renderer.filled(content, self._draft.source)
             like = renderer.decoded(filled.content)
             content = encoded(with_newline(like.text, newline_of(theirs.text)), like)
             self._verify(content, kept, {})
         return content
 
-    def _spliced(
-        self, existing: bytes, splice: Splice, put: set[KeyPath], kept: dict[KeyPath, tuple[str]]
-    ) -> bytes:
+    def _spliced(self, splice: Splice, put: set[KeyPath], kept: dict[KeyPath, tuple[str]]) -> bytes:
         offered = splice.donor.entries()
         values = {path: offered[path].value for path in put}
-        like = self._renderer.decoded(existing)
+        like = splice.into.decoded
         with suppress(InvalidRequest):
             return self._verify(encoded(splice.text(), like), kept, values)
         splice.reindent = False
@@ -169,12 +179,13 @@ class CatalogueUpdate:
                 return content
         raise InvalidRequest("The new strings do not fit into its layout, so it is left as it was.")
 
-    def _pieces(self, draft: Rendering, paths: Iterable[KeyPath]) -> set[int]:
-        """The numbers of those that have these entries' words."""
+    def _pieces(self, paths: Iterable[KeyPath]) -> set[int]:
+        """The numbers of the draft's pieces that have these entries' words."""
+        draft, entries = self._draft, self._drafted.entries()
         ends = list(accumulate(len(piece.text) for piece in draft.pieces))
         return {
             number
-            for entry in map(self._entries.__getitem__, paths)
+            for entry in map(entries.__getitem__, paths)
             for number in range(bisect_right(ends, entry.start), bisect_left(ends, entry.end) + 1)
             if draft.pieces[number].has_words
         }
@@ -188,10 +199,10 @@ class CatalogueUpdate:
         ]
 
     def _outline(self, content: bytes) -> Catalogue:
-        text, root = self._renderer.outline(content)
+        decoded, root = self._renderer.outline(content)
         if not isinstance(root, Group):
             raise InvalidRequest("It is not the same kind of file as its source.")
-        return Catalogue(text, root)
+        return Catalogue(decoded, root)
 
 
 def _key(path: KeyPath) -> str:

@@ -8,6 +8,7 @@ from pathlib import Path
 from zipfile import is_zipfile
 
 from ct2serve.errors import InvalidRequest
+from ct2serve.text.formats.base.file import UnsupportedType
 from ct2serve.workflows.folders.catalogues import CatalogueUpdate
 from ct2serve.workflows.folders.documents import DocumentUpdate
 from ct2serve.workflows.folders.records import (
@@ -53,13 +54,14 @@ def update_file(
                 "The file has been emptied; delete it to have it translated again."
             )
     with _about(names[0]):
-        text, root = renderer.outline(source, renderer.options.encoding)
+        decoded, root = renderer.outline(source, renderer.options.encoding)
+        text = decoded.text
         if not text.strip() and theirs.strip():
             raise InvalidRequest("The file is empty, so its translation is left as it was.")
         if not text.strip():
             return Update(source if existing is None else existing, [])
         updater = (
-            CatalogueUpdate(renderer, source, Catalogue(text, root))
+            CatalogueUpdate(renderer, source, Catalogue(decoded, root))
             if root
             else DocumentUpdate(renderer, source)
         )
@@ -92,4 +94,5 @@ def _about(path: Path) -> Iterator[None]:
     try:
         yield
     except InvalidRequest as error:
-        raise InvalidRequest(f"{path}: {error}") from None
+        kind = UnsupportedType if isinstance(error, UnsupportedType) else InvalidRequest
+        raise kind(f"{path}: {error}") from None

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Container, Iterator
 from contextlib import AbstractContextManager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from io import BytesIO
 from typing import IO
@@ -16,7 +16,7 @@ from ct2serve.text.formats.base.entries import Group
 from ct2serve.text.formats.base.file import File
 from ct2serve.text.markup.passages import Part, Section
 from ct2serve.text.markup.writing import has_letters
-from ct2serve.text.pipeline import FileOptions, Result, translate_file
+from ct2serve.text.pipeline import FileOptions, Result, reader_for, translate_file
 from ct2serve.text.routing.router import Routers
 
 
@@ -41,6 +41,8 @@ class Rendering:
     content: bytes = b""
     pieces: list[Piece] = field(default_factory=list)
     encoding: str = "utf-8"
+    # The language that it was read as.
+    source: str | None = None
 
     @property
     def text(self) -> str:
@@ -61,13 +63,21 @@ class Renderer:
 
     def draft(self, content: bytes) -> Rendering:
         """With the target's header and plural forms, but the source's words. It needs no model."""
-        return self._render(content, (), is_source=True)[0]
+        return self._render(content, (), self.options)[0]
 
-    def translation(
-        self, content: bytes, wanted: Container[int] | None = None, *, is_source: bool = True
-    ) -> Rendering:
+    def translation(self, content: bytes, wanted: Container[int] | None = None) -> Rendering:
         """`wanted` has the numbers of the draft's pieces to translate. None: all."""
-        rendering, result = self._render(content, wanted, is_source)
+        return self._translation(content, wanted, self.options)
+
+    def filled(self, content: bytes, source: str | None) -> Rendering:
+        """A bilingual output, whose few empty entries would not show their language."""
+        changes = {"encoding": None, "source": source}
+        return self._translation(content, None, self.options.model_copy(update=changes))
+
+    def _translation(
+        self, content: bytes, wanted: Container[int] | None, options: FileOptions
+    ) -> Rendering:
+        rendering, result = self._render(content, wanted, options)
         self.warnings += result.warnings
         self.from_memory += result.from_memory
         return rendering
@@ -82,10 +92,14 @@ class Renderer:
     def decoded(self, content: bytes) -> Decoded:
         return self._file(content).decoded()
 
-    def outline(self, content: bytes, encoding: str | None = None) -> tuple[str, Group | None]:
+    def outline(self, content: bytes, encoding: str | None = None) -> tuple[Decoded, Group | None]:
         """Its text, and its entries if it has any with keys."""
         file = self._file(content, encoding)
-        return file.text(), formats.entries_of(file)
+        # First, since only the format knows where a file declares its encoding.
+        entries = formats.entries_of(file) if self.options.format == "text" else None
+        if file.output_encoding == "ascii":  # It declares another encoding than UTF-8.
+            return replace(file.decoded(), encoding="ascii"), entries
+        return file.decoded(), entries
 
     def _file(self, content: bytes, encoding: str | None = None) -> File:
         name, join_lines = f"file{self.suffix}", self.options.join_lines
@@ -94,10 +108,9 @@ class Renderer:
         return file
 
     def _render(
-        self, content: bytes, wanted: Container[int] | None, is_source: bool
+        self, content: bytes, wanted: Container[int] | None, options: FileOptions
     ) -> tuple[Rendering, Result[IO[bytes]]]:
         rendering = Rendering()
-        options = self.options if is_source else self.options.model_copy(update={"encoding": None})
         # Each pass is a request of its own, so that its memory is given back when it ends.
         context = RequestContext(admission_timeout_s=math.inf, caller_left=self.context.caller_left)
         with self.models.admitted(context):
@@ -112,7 +125,7 @@ class Renderer:
                 use_model=wanted is None or bool(wanted),
             )
         with result.text as written:
-            rendering.content = written.read()
+            rendering.content, rendering.source = written.read(), result.source
         return rendering, result
 
     def _sections(
@@ -128,7 +141,7 @@ class Renderer:
             return text
 
         file.small_sections = True
-        for number, section in enumerate(formats.reader_for(file.name)(file)):
+        for number, section in enumerate(reader_for(file.name, self.options)(file)):
             passages = section.passages if wanted is None or number in wanted else ()
             yield Section(passages, partial(write, section), section.size)
 

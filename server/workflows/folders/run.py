@@ -10,6 +10,7 @@ from pathlib import Path
 from ct2serve.batching.context import POLL_S, RequestContext
 from ct2serve.errors import EngineError, InvalidRequest, Overloaded
 from ct2serve.languages import normalize
+from ct2serve.text.formats.base.file import UnsupportedType
 from ct2serve.text.options import FileOptions, by_target
 from ct2serve.workflows.folders.files import update_file
 from ct2serve.workflows.folders.paths import Task, lay_out
@@ -75,7 +76,9 @@ def update_folders(
             run.renderer(".txt", target).draft(b"")
         with open_state(layout.state_folder) as state:
             files = run.update(layout.tasks, state)
-            return Report(files, layout.skipped, _orphans(state, paths, targets))
+            return Report(
+                files, layout.skipped + sorted(run.skipped.items()), _orphans(state, paths, targets)
+            )
     except OSError as error:
         raise InvalidRequest(f"{error.filename or output}: {error.strerror}.") from None
 
@@ -92,11 +95,16 @@ class _Run:
     ) -> None:
         self._models, self._options = models, options
         self._policy, self._progress = policy, progress
+        # Files whose content shows that no format reads them, each with the reason.
+        self.skipped: dict[Path, str] = {}
         self._stopped = threading.Event()
         self._context = RequestContext(caller_left=self._stopped.is_set)
 
     def renderer(self, suffix: str, target: str) -> Renderer:
-        return Renderer(self._models, suffix, self._options[target], self._context)
+        options = self._options[target]
+        if options.format == "xml" and suffix != ".xml":
+            options = options.model_copy(update={"format": "text"})
+        return Renderer(self._models, suffix, options, self._context)
 
     def update(self, tasks: list[Task], state: State) -> list[FileReport]:
         reports = {task: FileReport(task.source, task.output, task.target) for task in tasks}
@@ -117,7 +125,11 @@ class _Run:
                     # If one stops the run, those that succeeded are written first.
                     for future in sorted(finished, key=lambda own: bool(own.exception())):
                         task, renderer, _ = running.pop(future)
-                        _finish(future, renderer, reports[task], state)
+                        if reason := _unsupported(future, task):
+                            self.skipped[task.source] = reason
+                            del reports[task]
+                        else:
+                            _finish(future, renderer, reports[task], state)
                         done, sentences = done + 1, sentences + renderer.sentences
                     if self._progress:
                         begun = sum(renderer.sentences for _, renderer, _ in running.values())
@@ -161,6 +173,13 @@ def _orphans(state: State, paths: Sequence[Path], targets: Sequence[str]) -> lis
         and any(map(source.resolve().is_relative_to, folders))
         and state.path_of(name).exists()
     ]
+
+
+def _unsupported(future: Future[tuple[bytes | None, Update]], task: Task) -> str | None:
+    error, start = future.exception(), f"{task.source}: "
+    if isinstance(error, UnsupportedType) and str(error).startswith(start):
+        return str(error).removeprefix(start).rstrip(".")
+    return None
 
 
 def _finish(

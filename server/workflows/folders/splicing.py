@@ -4,6 +4,7 @@ import re
 from collections.abc import Container, Iterator
 from dataclasses import dataclass
 
+from ct2serve.config.encodings import Decoded
 from ct2serve.text.formats.base.entries import Entry, Group
 from ct2serve.workflows.folders.records import newline_of, with_newline
 
@@ -15,8 +16,12 @@ _Edit = tuple[int, int, str]
 
 @dataclass(frozen=True)
 class Catalogue:
-    text: str
+    decoded: Decoded
     root: Group
+
+    @property
+    def text(self) -> str:
+        return self.decoded.text
 
     def entries(self) -> dict[KeyPath, Entry]:
         return {path: node for path, node in walk(self.root, ()) if isinstance(node, Entry)}
@@ -94,13 +99,16 @@ class Splice:
 
     def _removal(self, group: Group, index: int, *, is_first: bool) -> Iterator[_Edit]:
         text, children = self.into.text, group.children
-        start = children[index].start - len(self.into.space_before(children[index]))
-        yield start, children[index].end, ""
+        space = self.into.space_before(child := children[index])
+        yield child.start - len(space), child.end, ""
         # The separator before it goes too, or the one after it if nothing stays before it.
         left = index if is_first else index - 1
         if group.separator and left + 1 < len(children):
             at = text.find(group.separator, children[left].end, children[left + 1].start)
-            yield from [(at, at + len(group.separator), "")] * (at >= 0)
+            end = at + len(group.separator)
+            # Right after a bracket, the next entry takes this one's place.
+            end += is_first and not self.into.space_before(children[0]) and text[end] == " "
+            yield from [(at, end, "")] * (at >= 0)
 
     def _insertion(
         self, group: Group, nodes: list[Node], after: Node | None, staying: dict[str, Node]
@@ -119,6 +127,8 @@ class Splice:
         if after:
             return after.end, after.end, group.separator + text
         text += group.separator * bool(staying)
+        if staying and neighbour and neighbour.start == group.inside and indent is None:
+            text += " " * (": " in self.into.text[neighbour.start : neighbour.end])
         if group.inside == 0 or self.into.text[group.inside - 1] == "\n":
             text = text.lstrip("\n") + "\n" * max(1, len(text) - len(text.lstrip("\n")))
         return group.inside, group.inside, text

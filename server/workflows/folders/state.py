@@ -16,7 +16,7 @@ from pathlib import Path, PurePosixPath
 
 from ct2serve.config.encodings import decode
 from ct2serve.errors import InvalidRequest
-from ct2serve.workflows.folders.records import Record
+from ct2serve.workflows.folders.records import Record, digest
 
 STATE_NAME = ".ct2serve-state"
 VERSION = 1
@@ -25,8 +25,12 @@ _JOURNAL_NAME = f"{STATE_NAME}.journal"
 _FIRST_LINE = re.compile(r"ct2serve-state (\d{1,9})")
 _OUTPUT = re.compile(r'file (\S+) ("(?:[^"\\]|\\.)*+") from (".*")')
 _RECORD = re.compile(
-    r"([\w*-]+) ([\w-]{8}) (-|[\w-]{8}(?:,[\w-]{8})*+)( person)?(?: flagged=([\w-]{8}))?", re.ASCII
+    r"([\w*-]+) ([\w-]{8}) ([-=]|[\w-]{8}(?:,[\w-]{8})*+)( person)?(?: flagged=([\w-]{8}))?",
+    re.ASCII,
 )
+
+# Half of a document's records are of blank lines, so these are written as a dot.
+_BLANK = Record("-", digest(""), (digest(""),))
 
 
 @dataclass(frozen=True)
@@ -152,8 +156,10 @@ def _parse(text: str, path: Path) -> dict[str, Output]:
     outputs: dict[str, Output] = {}
     output = None
     for number, line in lines[1:]:
-        if output and (found := _RECORD.fullmatch(line)):
-            written = () if found[3] == "-" else tuple(found[3].split(","))
+        if output and line == ".":
+            output.records.append(_BLANK)
+        elif output and (found := _RECORD.fullmatch(line)):
+            written = {"-": (), "=": (found[2],)}.get(found[3], tuple(found[3].split(",")))
             output.records.append(
                 Record(found[1], found[2], written, bool(found[4]), found[5] or "")
             )
@@ -189,13 +195,16 @@ def _text(outputs: dict[str, Output]) -> str:
     lines = [f"ct2serve-state {VERSION}"]
     for name, output in sorted(outputs.items()):
         lines += ["", f"file {output.language} {json.dumps(name)} from {json.dumps(output.source)}"]
-        lines += (
-            f"{record.key} {record.source} {','.join(record.written) or '-'}"
-            + " person" * record.by_person
-            + f" flagged={record.flagged}" * bool(record.flagged)
-            for record in output.records
-        )
+        lines += map(_line, output.records)
     return "\n".join([*lines, ""])
+
+
+def _line(record: Record) -> str:
+    if record == _BLANK:
+        return "."
+    written = "=" if record.written == (record.source,) else ",".join(record.written) or "-"
+    notes = " person" * record.by_person + f" flagged={record.flagged}" * bool(record.flagged)
+    return f"{record.key} {record.source} {written}{notes}"
 
 
 def _partial(path: Path, content: bytes) -> Path:
