@@ -42,6 +42,7 @@ class Site:
         self.service = Service(config, host=Host(_Loader(self), CoreBudget(8)))
         port = urlsplit(self.url).port if self.url else 0
         self.client = self._running.enter_context(serve(self.service, port))
+        self._running.callback(self.client.listener.drain, 30)
         self.url = self.client.url
         return self
 

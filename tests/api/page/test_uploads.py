@@ -113,7 +113,7 @@ def test_a_file_dropped_on_the_text_tab_is_translated_with_its_warnings_on_scree
     assert downloaded(card) == ("NOTES_de.TXT", f"ONE.\n{UNTRANSLATABLE}.\n".encode())
 
 
-def test_the_types_of_file_are_the_servers(visit, monkeypatch):
+def test_the_types_of_file_are_the_servers_and_a_bad_file_is_explained(visit, monkeypatch):
     monkeypatch.setitem(FORMATS, ".novel", FORMATS[".txt"])
     page = visit("File", max_upload_size="50kB")
     expect(page.locator("#file-types")).to_have_text(" ".join(FORMATS))
@@ -122,7 +122,12 @@ def test_the_types_of_file_are_the_servers(visit, monkeypatch):
     expect(send(page, "scan.pdf", "%PDF-").locator(".error")).to_contain_text(".novel")
     expect(send(page, "big.txt", "a " * 40_000).locator(".error")).to_contain_text("up to 0.05 MB")
     expect(send(page, "film.srt", "No timing.").locator(".error")).to_contain_text("timing")
+    expect(button(page, "Try again")).to_have_count(0)
     look(page, "file-failed")
+    page.get_by_role("tab", name="Audio").click()
+    error = send(page, "song.mp3", "No sound.", to="#audio").locator(".error")
+    expect(error).to_contain_text("cannot be decoded")
+    assert "_" not in error.inner_text()
 
 
 def test_a_failed_upload_can_be_tried_again_and_is_when_the_server_is_back(page, site):
@@ -159,7 +164,8 @@ def test_formats_and_settings_change_without_losing_a_transcript_or_running_it_a
     look(page, "audio-empty")
     page.get_by_label("Spoken language").select_option(label="English")
     card = send(page, "train.opus", TRAIN, to="#audio")
-    expect(button(card, "Copy")).to_be_visible()
+    card.get_by_label("Format").select_option("text")
+    expect(card.locator(".text")).to_have_text(re.compile("^[^>]*train"))
     look(page, "audio-done")
     button(card, "Copy").click()
     expect(button(card, "Copied")).to_be_visible()
@@ -203,7 +209,7 @@ def test_a_recording_shows_behind_other_tabs_and_is_saved_and_retried_after_a_fa
     assert (name[-5:], sound[:4]) == (".webm", b"\x1a\x45\xdf\xa3")
     button(card, "Try again").click()
     name, text = downloaded(card, "Download")
-    assert name.endswith("_de.txt")
+    assert name.endswith("_de.srt")
     assert b"TRAIN" in text
 
 

@@ -16,12 +16,24 @@ export function readSrt(content) {
   }));
 }
 
-export const joinWords = (pieces) =>
+const joinWords = (pieces) =>
   pieces
     .map((piece) => piece.trim())
     .filter(Boolean)
     .map((piece, index) => (index && !SPACELESS.test(piece[0]) ? ` ${piece}` : piece))
     .join("");
+
+// Up to 42 characters, ending at a space if there is one.
+const LINE = /\S.{0,41}(?=\s|$)|\S{1,42}/gu;
+
+/** Cuts a long cue into cues of two lines, which share its time by their lengths. */
+export function cuesOf({ start, end, text }) {
+  const lines = text.match(LINE);
+  const timeAt = (line) => start + ((end - start) * lines.slice(0, line).join("").length) / lines.join("").length;
+  return lines.flatMap((_, line) =>
+    line % 2 ? [] : { start: timeAt(line), end: timeAt(line + 2), text: lines.slice(line, line + 2).join("\n") },
+  );
+}
 
 function clock(seconds, decimalMark) {
   const milliseconds = Math.round(1000 * seconds);

@@ -79,4 +79,4 @@ export const speechMenus = cached(() => {
 export const speechSettings = () => valuesOf(speechMenus());
 
 export const transcriptFormat = () =>
-  ["text", "srt", "vtt"].includes(picks.format) ? picks.format : "text";
+  ["text", "srt", "vtt"].includes(picks.format) ? picks.format : "srt";

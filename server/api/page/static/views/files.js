@@ -24,24 +24,17 @@ function receive(files) {
   }
 }
 
-/** Draws the button that turns the microphone on and off for `tab`, and gives its error. */
-export function drawMicrophoneButton(button, tab, labels) {
-  const phase = microphone.tab === tab ? microphone.phase : "off";
-  setText(button, { ...labels, asking: "Allow the microphone…" }[phase]);
-  set(button.dataset, { phase });
-  set(button, { ariaDisabled: String(microphone.phase !== "off" && phase !== "on") });
-  return microphone.tab === tab ? explain(microphone.error) : "";
-}
-
 watch(() => {
   const types = server.choices?.file_types ?? [];
   set(byId("file"), { accept: types.join(",") });
   setText(byId("file-types"), types.join(" "));
   document.body.classList.toggle("dragging", drag.isOver);
-  const error = drawMicrophoneButton(byId("record"), "audio", { off: "Record", on: "Stop and transcribe" });
-  const isRecording = microphone.phase === "on" && microphone.tab === "audio";
-  setText(byId("record-time"), isRecording ? `Recording ${clockSince(microphone.startedAt)}` : "");
-  setNotes(byId("record-notes"), { error });
+  const { phase, error } = microphone.tab === "audio" ? microphone : { phase: "off" };
+  setText(byId("record"), { off: "Record", asking: "Allow the microphone…", on: "Stop and transcribe" }[phase]);
+  set(byId("record").dataset, { phase });
+  set(byId("record"), { ariaDisabled: String(microphone.phase !== "off" && phase !== "on") });
+  setText(byId("record-time"), phase === "on" ? `Recording ${clockSince(microphone.startedAt)}` : "");
+  setNotes(byId("record-notes"), { error: explain(error) });
 });
 
 for (const input of [byId("file"), byId("audio")]) {

@@ -1,5 +1,6 @@
 // Errors in the page's own words. The server's are for programmers, and name fields and settings.
 
+import { credentials } from "../state/api.js";
 import { languageName } from "../state/languages.js";
 import { server } from "../state/server.js";
 
@@ -10,7 +11,7 @@ const BY_CODE = {
   missing_api_key: "Enter your API key at the top of the page.",
   invalid_api_key: "Enter a valid API key at the top of the page.",
   forbidden: "The server allows this only when the page is opened by the server's IP address.",
-  rate_limit_exceeded: "Your key has used up its requests for now. The page will try again shortly.",
+  rate_limit_exceeded: "Your key has used up its requests for now. Wait a moment.",
   overloaded: "The server is full just now. Try again in a moment.",
   model_unavailable: "The model is not available. Its card below says why; try again, or pick another.",
   deadline_exceeded: "This took longer than the server allows. Try again, or send it in parts.",
@@ -23,7 +24,8 @@ const BY_CODE = {
   microphone_missing: "No microphone was found. Connect one, and try again.",
   microphone_busy: "The microphone did not start. Close other programs that use it, and try again.",
   microphone_lost: "The microphone was disconnected. What it heard until then is kept.",
-  slow_connection: "The sound could not be sent as fast as it came. Start again on a faster connection.",
+  slow_connection: "The server fell a minute behind the microphone. Start again, on a faster connection if you can.",
+  server_stopped: "The server was shutting down.",
 };
 
 const BY_PARAM = {
@@ -33,6 +35,19 @@ const BY_PARAM = {
   language: "This speech model does not know that language. Pick Detect, or another model.",
 };
 
+/** Without its advice to programmers, which comes after the first sentence. */
+const withoutFields = (message) =>
+  message
+    .split(/(?<=\.) (?=[A-Z])/)
+    .filter((sentence, index) => !index || !/\w_\w/.test(sentence))
+    .join(" ");
+
+/** A warning may quote a user's text, so only the pointer to a route is cut. */
+export const plainWarning = (warning) => warning.replace(/; GET \/v1\/[^;]*$/, ".");
+
+/** Whether the same file would fail again, whatever the settings. */
+export const blamesFile = (error) => error?.param === "file" || ["file_changed", "upload_too_large"].includes(error?.code);
+
 /** `settings` are the source and target of the work that failed. */
 export function explain(error, settings = {}) {
   if (!error) return "";
@@ -41,9 +56,14 @@ export function explain(error, settings = {}) {
     const megabytes = (server.choices.max_upload_size / 1e6).toLocaleString("en", { maximumSignificantDigits: 3 });
     return `The server takes files of up to ${megabytes} MB. Send this one in parts.`;
   }
+  if (code === "upgrade_required") {
+    // Without keys, the server takes a WebSocket only from a page that was opened by its address.
+    const needsKeys = !credentials.key && !/^(localhost|[\d.]+|\[.*])$/.test(location.hostname);
+    return `Live captions need a WebSocket. Ask ${OPERATOR} to let one through its proxy${needsKeys ? ", and to give you an API key" : ""}.`;
+  }
   // Only the server knows what is wrong with a file, and in which line.
   if (param === "file" && !message.includes("server.")) {
-    return `${message} ${code === "too_large" ? "Send it in parts." : "Mend the file, or choose another."}`;
+    return `${withoutFields(message)} ${code === "too_large" ? "Send it in parts." : "Mend the file, or choose another."}`;
   }
   if (param === "target" && settings?.target) {
     const from = ["", "auto"].includes(settings.source) ? "the detected language" : languageName(settings.source);

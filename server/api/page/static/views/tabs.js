@@ -1,6 +1,7 @@
 // The tabs, their menus, and the signs of what goes on behind another tab or window.
 
 import { pick, speechMenus, textMenus } from "../state/languages.js";
+import { live } from "../state/live.js";
 import { microphone } from "../state/microphone.js";
 import { modelsOf, server } from "../state/server.js";
 import { selectTab, tabs, watch } from "../state/store.js";
@@ -28,6 +29,7 @@ const names = Object.keys(TABS);
 
 function activityOf(name) {
   if (microphone.phase === "on" && microphone.tab === name) return "listening";
+  if (name === "live") return live.phase === "off" ? (live.error ? "failed" : "") : "working";
   const own = uploadsOf(TABS[name].job);
   if (own.some((upload) => !upload.hasEnded)) return "working";
   return own[0]?.stage === "failed" ? "failed" : "";
@@ -50,14 +52,14 @@ watch(() => {
     set(tab.dataset, { activity });
     set(tab, { title: activity });
     // Finished work stays within reach, though its model has gone.
-    const hasWork = uploadsOf(TABS[name].job).length > 0 || Boolean(activity);
+    const hasWork = (name === "live" ? live.turns : uploadsOf(TABS[name].job)).length > 0 || Boolean(activity);
     set(byId(`${name}-panel`), { hidden: !isSelected || (lacksModel && !hasWork) });
   }
   setText(byId("no-model"), lacksModel ? `This server has no ${model} model. Whoever runs it can add one.` : "");
   set(byId("text-menus"), { hidden: lacksModel || model !== "translation" });
   set(byId("speech-menus"), { hidden: lacksModel || model !== "speech" });
   // Captions keep the languages that they began with.
-  set(byId("speech-menus"), { disabled: tabs.selected === "live" && Boolean(activityOf("live")) });
+  set(byId("speech-menus"), { disabled: tabs.selected === "live" && live.phase !== "off" });
   for (const [id, [menu]] of Object.entries(MENUS)) setMenu(byId(id), menu());
   set(byId("swap"), { ariaDisabled: String(!isSwappable()) });
   set(document, { title: title() });

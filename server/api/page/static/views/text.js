@@ -5,7 +5,7 @@ import { isLoading } from "../state/server.js";
 import { update, watch } from "../state/store.js";
 import { edit, text, translate } from "../state/text.js";
 import { byId, copy, dotted, keepingFocus, set, setNotes, setText } from "./dom.js";
-import { explain, routeOf, waitingFor } from "./messages.js";
+import { explain, plainWarning, routeOf, waitingFor } from "./messages.js";
 
 const [input, isHtml, output] = ["text", "is-html", "translation"].map(byId);
 const [copyButton, retry] = ["copy", "text-retry"].map(byId);
@@ -35,7 +35,7 @@ watch(() => {
   setText(copyButton, isDone && result.isCopied ? "Copied" : "Copy");
   setNotes(byId("text-notes"), {
     error: explain(error, textSettings()),
-    warnings: isDone ? result.warnings : [],
+    warnings: isDone ? result.warnings.map(plainWarning) : [],
   });
 });
 

@@ -8,7 +8,7 @@ import {
   byId, clock, clockSince, copy, dotted, download, followingEnd, fromTemplate, keepingFocus, set,
   setChildren, setNotes, setText,
 } from "./dom.js";
-import { explain, routeOf, waitingFor } from "./messages.js";
+import { blamesFile, explain, plainWarning, routeOf, waitingFor } from "./messages.js";
 
 const VIEWS = {
   translation: { tab: "file", model: "translation", verb: "Translating" },
@@ -66,7 +66,7 @@ function notesOf(upload) {
   const { stage, error, actionError, settings, warnings } = upload;
   return {
     error: stage === "gone" ? GONE : explain(actionError ?? error, settings),
-    warnings: stage === "working" ? [NOT_KEPT] : warnings,
+    warnings: stage === "working" ? [NOT_KEPT] : warnings.map(plainWarning),
   };
 }
 
@@ -102,7 +102,7 @@ function draw(card, upload) {
   setText(part("retry"), `Try again ${change}`.trim());
   setText(part("needs-file"), `To run it ${change || "again"}, choose the file again.`);
 
-  const canRetry = hasEnded && !isDone && upload.error?.code !== "file_changed";
+  const canRetry = hasEnded && !isDone && !blamesFile(upload.error);
   const shown = {
     bar: !hasEnded,
     preview: Boolean(text),

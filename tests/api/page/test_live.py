@@ -1,0 +1,91 @@
+import re
+
+from playwright.sync_api import expect
+
+from tests.api.page.browser import SPOKEN, button, downloaded, enter_key, look, poll_now
+
+# Nothing in it may stand in a subprotocol's name as it is.
+ODD_KEY = "kéy/(1)=%41"
+
+
+def start(page, target="German"):
+    page.get_by_label("Spoken language").select_option(label="English")
+    page.get_by_label("Translate to").select_option(label=target)
+    button(page, "Start captions").click()
+
+
+def test_captions_come_with_their_translation_and_can_be_downloaded_after_a_reload(visit):
+    page = visit("Live", api_keys=[ODD_KEY])
+    enter_key(page, ODD_KEY)
+    expect(button(page, "Start captions")).to_be_enabled()
+    look(page, "live-empty")
+    start(page)
+    expect(page.locator(".said")).to_contain_text(list(SPOKEN))
+    expect(page.locator(".translated").first).to_contain_text(SPOKEN[0].upper())
+    said, translated = (page.locator(side).first.bounding_box() for side in (".said", ".translated"))
+    assert (translated["y"], translated["x"] > said["x"]) == (said["y"], True)
+    expect(page.get_by_label("Translate to")).to_be_disabled()
+    expect(page).to_have_title(re.compile("Microphone on"))
+    look(page, "live-listening")
+    expect(page.locator("#captions [aria-busy=true]")).to_have_count(0)
+    button(page, "Stop captions").click()
+    expect(button(page, "Continue captions")).to_be_visible()
+    expect(page.locator("#live-panel .error")).to_have_count(0)
+    shown = page.locator(".said").all_inner_texts()
+    page.reload()
+    look(page, "live-stopped")
+    name, text = downloaded(page, "Download transcript")
+    assert (name[-4:], text.decode().splitlines()) == (".txt", shown)
+    page.locator("#live-format").select_option("srt")
+    name, subtitles = downloaded(page, "Download translation")
+    assert name.endswith("_de.srt")
+    assert re.match(rb"1\n00:00:0\d,\d+ --> .*TRAIN.*\n\n\d\n00:00:.*GARDEN", subtitles, re.S)
+    button(page, "Clear").click()
+    expect(page.locator(".turn")).to_have_count(0)
+
+
+def test_words_said_while_the_model_loads_get_their_captions_after_stop(visit, site):
+    site.may_load.clear()
+    page = visit("Live")
+    start(page, "No translation")
+    expect(page.locator("#live-status")).to_contain_text("Loading the model")
+    look(page, "live-loading")
+    expect(page.locator("#live-time")).to_have_text(re.compile("0:0[3-9]|0:[1-9]"))
+    button(page, "Stop captions").click()
+    expect(page).not_to_have_title(re.compile("Microphone on"))
+    look(page, "live-finishing")
+    site.may_load.set()
+    expect(button(page, "Continue captions")).to_be_visible()
+    expect(page.locator(".said").first).to_contain_text(SPOKEN[0])
+    expect(page.locator("#live-panel .error")).to_have_count(0)
+    expect(button(page, "Download translation")).to_be_hidden()
+
+
+def test_a_lost_server_turns_the_microphone_off_and_captions_go_on_after_the_old(visit, site):
+    page = visit("Live")
+    start(page)
+    expect(page.locator(".said").first).to_contain_text(SPOKEN[0])
+    site.stop()
+    expect(page.locator("#live-notes")).to_contain_text("The captions have stopped.")
+    expect(page).not_to_have_title(re.compile("Microphone on"))
+    expect(page.locator("#captions [aria-busy=true]")).to_have_count(0)
+    look(page, "live-lost")
+    site.start()
+    poll_now(page)
+    button(page, "Continue captions").click()
+    expect(page.locator("#live-notes")).to_be_empty()
+    expect(page.locator(".said", has_text=SPOKEN[0])).to_have_count(2)
+    times = page.locator(".turn .time").all_inner_texts()
+    assert times == sorted(set(times))
+
+
+def test_a_long_turn_becomes_cues_of_two_short_lines_that_fill_its_time(visit):
+    for text in ("many words " * 30, "字" * 200):
+        cues = visit().evaluate(
+            "async (turn) => (await import('./static/state/cues.js')).cuesOf(turn)",
+            {"start": 10, "end": 40, "text": text.strip()},
+        )
+        lines = [cue["text"].split("\n") for cue in cues]
+        assert all(len(its) <= 2 and max(map(len, its)) <= 42 for its in lines)
+        assert "".join("".join(cue["text"] for cue in cues).split()) == text.replace(" ", "")
+        assert [10, *(cue["end"] for cue in cues)] == [*(cue["start"] for cue in cues), 40]
