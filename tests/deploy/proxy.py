@@ -22,7 +22,7 @@ class TlsClient(Client):
 
 
 @contextmanager
-def run_nginx(folder, upstream_url):
+def run_nginx(folder, upstream_url, changes=None):
     certificate, key = folder / "fullchain.pem", folder / "privkey.pem"
     make = (
         "openssl req -x509 -nodes -newkey ec -pkeyopt ec_paramgen_curve:prime256v1 -subj /CN=test"
@@ -37,6 +37,7 @@ def run_nginx(folder, upstream_url):
         "listen 443": f"listen 127.0.0.1:{port}",
         "/etc/ssl/ct2serve": str(folder),
         "/var/log/nginx": str(folder),
+        **(changes or {}),
     }.items():
         assert old in site
         site = site.replace(old, new)
