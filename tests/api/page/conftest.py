@@ -38,7 +38,7 @@ def tab(tmp_path_factory):
     flags = [*FLAGS, f"--use-file-for-fake-audio-capture={sound}%noloop"]
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=path, args=flags)
-        page = browser.new_page(permissions=["clipboard-read"])
+        page = browser.new_page(permissions=["clipboard-read"], ignore_https_errors=True)
         page.faults = faults = []
         page.on("pageerror", lambda error: faults.append(error))
         page.on("console", lambda line: "Security Policy" in line.text and faults.append(line.text))
@@ -71,7 +71,8 @@ def visit(tab, site):
     yield open_page
     tab.unroute_all(behavior="ignoreErrors")
     # A later server may get this one's port, and with it what the page has stored.
-    tab.evaluate("() => { localStorage.clear(); sessionStorage.clear(); }")
+    if tab.url != "about:blank":
+        tab.evaluate("() => { localStorage.clear(); sessionStorage.clear(); }")
     tab.goto("about:blank")
     faults, tab.faults[:] = list(tab.faults), []
     assert not faults

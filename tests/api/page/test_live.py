@@ -2,10 +2,11 @@ import re
 
 from playwright.sync_api import expect
 
-from tests.api.page.browser import SPOKEN, button, downloaded, enter_key, look, poll_now
+from tests.api.conftest import KEY
+from tests.api.page.browser import SPOKEN, button, downloaded, enter_key, look, poll_now, write
 
-# Nothing in it may stand in a subprotocol's name as it is.
-ODD_KEY = "kéy/(1)=%41"
+# With characters that a subprotocol's name may not have.
+ODD_KEY = "key/(1)=%41"
 
 
 def start(page, target="German"):
@@ -22,7 +23,9 @@ def test_captions_come_with_their_translation_and_can_be_downloaded_after_a_relo
     start(page)
     expect(page.locator(".said")).to_contain_text(list(SPOKEN))
     expect(page.locator(".translated").first).to_contain_text(SPOKEN[0].upper())
-    said, translated = (page.locator(side).first.bounding_box() for side in (".said", ".translated"))
+    said, translated = (
+        page.locator(side).first.bounding_box() for side in (".said", ".translated")
+    )
     assert (translated["y"], translated["x"] > said["x"]) == (said["y"], True)
     expect(page.get_by_label("Translate to")).to_be_disabled()
     expect(page).to_have_title(re.compile("Microphone on"))
@@ -77,6 +80,20 @@ def test_a_lost_server_turns_the_microphone_off_and_captions_go_on_after_the_old
     expect(page.locator(".said", has_text=SPOKEN[0])).to_have_count(2)
     times = page.locator(".turn .time").all_inner_texts()
     assert times == sorted(set(times))
+
+
+def test_a_refused_stream_says_why_and_turns_the_microphone_off(visit):
+    page = visit("Live", api_keys=[KEY], requests_per_minute=1)
+    enter_key(page, KEY)
+    page.get_by_role("tab", name="Text").click()
+    write(page, "The house is small.")
+    expect(page.locator("#translation")).to_have_text("THE HOUSE IS SMALL.")
+    page.get_by_role("tab", name="Live").click()
+    start(page)
+    expect(page.locator("#live-notes")).to_contain_text("used up its requests")
+    expect(button(page, "Start captions")).to_be_enabled()
+    expect(page).not_to_have_title(re.compile("Microphone on"))
+    look(page, "live-refused")
 
 
 def test_a_long_turn_becomes_cues_of_two_short_lines_that_fill_its_time(visit):

@@ -21,6 +21,7 @@ from tests.api.page.browser import (
     write,
 )
 from tests.api.page.site import SLOW
+from tests.deploy.proxy import NGINX, run_nginx
 
 MARKUP = "<img src=x onerror=alert(1)>"
 
@@ -159,3 +160,46 @@ def test_polling_does_not_count_against_a_keys_rate_limit(visit, site):
     button(card, "Download").click()
     expect(card.locator(".error")).to_contain_text("used up its requests")
     look(page, "rate-limited")
+
+
+def test_a_job_is_found_again_when_its_own_key_comes_back(visit):
+    page = visit("File", api_keys=[KEY, "other-key"])
+    enter_key(page, KEY)
+    card = send(page, "notes.txt", "The house is small.")
+    reaches(card, "Done")
+    button(page, "API key").click()
+    enter_key(page, "other-key")
+    page.reload()
+    expect(card.locator(".error")).to_contain_text("belongs to another key")
+    button(page, "API key").click()
+    enter_key(page, KEY)
+    assert downloaded(card)[1] == b"THE HOUSE IS SMALL."
+
+
+@pytest.mark.skipif(not NGINX, reason="no nginx")
+def test_every_tab_works_under_a_proxys_path(visit, site, tmp_path):
+    under_path = {
+        "location / {": "location /tools/words/ {",
+        "http://ct2serve;": "http://ct2serve/;",
+    }
+    with run_nginx(tmp_path, site.start().url, under_path) as proxy:
+        with requests_of(page := visit(url=f"{proxy.url}/tools/words/")) as seen:
+            write(page, "The house is small.")
+            expect(page.locator("#translation")).to_have_text("THE HOUSE IS SMALL.")
+            page.get_by_role("tab", name="File").click()
+            assert downloaded(send(page, "a.txt", "The sky is blue."))[1] == b"THE SKY IS BLUE."
+            page.get_by_role("tab", name="Live").click()
+            button(page, "Start captions").click()
+            expect(page.locator("#live-status")).to_have_text("Listening")
+        assert all(url.startswith(f"{proxy.url}/tools/words/") for _, url in seen)
+    # With no goodbye from the server.
+    expect(page.locator("#live-notes")).to_contain_text("connection to the server was lost")
+
+
+@pytest.mark.skipif(not NGINX, reason="no nginx")
+def test_a_proxy_that_passes_no_websocket_is_named_as_the_cause(visit, site, tmp_path):
+    no_upgrade = {"proxy_set_header Upgrade $http_upgrade;": ""}
+    with run_nginx(tmp_path, site.start().url, no_upgrade) as proxy:
+        page = visit("Live", url=proxy.url)
+        button(page, "Start captions").click()
+        expect(page.locator("#live-notes")).to_contain_text("let one through its proxy.")

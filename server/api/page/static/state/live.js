@@ -48,7 +48,7 @@ const CHANGES = {
     awaits: event.transcript ? without(turn, "text") : [],
   }),
   "translation.completed": (turn, { translation }) => ({ translation, awaits: without(turn, "translation") }),
-  "transcription.failed": (turn) => ({ isCut: true, awaits: without(turn, "text") }),
+  "transcription.failed": (turn, { error }) => ({ isCut: true, error, awaits: without(turn, "text") }),
 };
 
 function hear(event, target, offset) {

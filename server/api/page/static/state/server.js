@@ -77,10 +77,13 @@ export const choicesKnown = () =>
   server.choices ??
   new Promise((resolve) => events.addEventListener("recovered", resolve, { once: true }));
 
+/** Calls back whenever the server is back, has taken a new key, or has loaded a model. */
+export const whenRecovered = (signal, callback) => events.addEventListener("recovered", callback, { signal });
+
 /** Calls `retry` once the cause of `error` has passed, if it can. `retry` must abort `signal`. */
 export function retryWhenOver(error, signal, retry) {
   if (!PASSING_CODES.includes(error.code)) return;
-  events.addEventListener("recovered", retry, { signal });
+  whenRecovered(signal, retry);
   if (error.code !== "rate_limit_exceeded") refresh();
   else setTimeout(() => signal.aborted || retry(), 1000 * error.retrySeconds);
 }

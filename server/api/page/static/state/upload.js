@@ -4,7 +4,7 @@
 import { call, credentials, failure, poll, postForm } from "./api.js";
 import { extensionOf, readSrt, writeCues } from "./cues.js";
 import { speechSettings, textSettings, transcriptFormat } from "./languages.js";
-import { choicesKnown, refresh, retryWhenOver, server } from "./server.js";
+import { choicesKnown, refresh, retryWhenOver, server, whenRecovered } from "./server.js";
 import { lasting, pause, redraw, update } from "./store.js";
 
 const POLL_MS = { running: 500, queued: 1000, stalled: 3000 };
@@ -189,7 +189,8 @@ export class Upload {
       if (signal.aborted) return;
       if (error.code !== "not_found") return update(this, { isStalled: true });
       update(this, { stage: "gone" });
-      if (!credentials.key) this.#forget(); // Another key may still find it.
+      if (credentials.key) whenRecovered(signal, () => this.follow()); // Another key may find it.
+      else this.#forget();
     }
   }
 

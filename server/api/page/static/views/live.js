@@ -46,7 +46,7 @@ function drawTurn(row, turn) {
     lang: turn.target,
     hidden: !turn.target,
   });
-  setNotes(notes, { error: turn.isCut && CUT, warnings: turn.warnings.map(plainWarning) });
+  setNotes(notes, { error: turn.isCut && `${CUT} ${explain(turn.error)}`, warnings: turn.warnings.map(plainWarning) });
 }
 
 watch(() => {
