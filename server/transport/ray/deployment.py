@@ -10,6 +10,7 @@ from ray import serve
 from ct2serve.api.access import configured_keys
 from ct2serve.config.schema import Config
 from ct2serve.errors import ConfigError
+from ct2serve.transport.ray.data import DataActor
 from ct2serve.transport.ray.downloads import Store
 from ct2serve.transport.ray.replica import Replica
 
@@ -17,7 +18,13 @@ log = logging.getLogger(__name__)
 
 DEFAULT_CPUS = 4
 # A replica on another machine must not lose the keys that are set here, and so stand open.
-_PASSED_ON = ("CT2SERVE_API_KEYS", "CT2SERVE_ADMIN_KEYS", "CT2SERVE_KERNELS", "GOMP_SPINCOUNT")
+_PASSED_ON = (
+    "CT2SERVE_API_KEYS",
+    "CT2SERVE_ADMIN_KEYS",
+    "CT2SERVE_DATA",
+    "CT2SERVE_KERNELS",
+    "GOMP_SPINCOUNT",
+)
 # ct2serve writes its own line for each request, without the path, which can hold a caller's text.
 LOGGING = {"enable_access_log": False, "log_level": "WARNING"}
 
@@ -38,6 +45,17 @@ def bind(
     if not settings.gpus_per_replica:
         passed_on["CUDA_VISIBLE_DEVICES"] = ""  # Or `device: auto` could take another's GPU.
     cpus = settings.cpus_per_replica or default_cpus
+    passed_on |= environment
+    data = serve.deployment(
+        DataActor,
+        name="data",
+        # Always on the head node: on any other, a new actor would not find the folder.
+        ray_actor_options={"num_cpus": 0, "resources": {"node:__internal_head__": 0.001}},
+        max_ongoing_requests=64,
+        graceful_shutdown_wait_loop_s=0.1,
+        health_check_period_s=2,
+        logging_config=LOGGING,
+    )
     downloads = serve.deployment(
         Store, name="downloads", ray_actor_options={"num_cpus": 0}, logging_config=LOGGING
     )
@@ -54,7 +72,7 @@ def bind(
         logging_config=LOGGING,
         **scaling(config),
     )
-    return replicas.bind(config, cpus, passed_on | dict(environment), downloads.bind())
+    return replicas.bind(config, cpus, passed_on, downloads.bind(), data.bind(limits, passed_on))
 
 
 def scaling(config: Config) -> dict[str, Any]:

@@ -103,6 +103,8 @@ def _start_locally(config: Config, home: Path) -> None:
             num_cpus=max(cores, wanted),
             logging_level=logging.WARNING,
         )
+    except Exception as error:  # A plain one, if a busy machine takes over 30 s to start it.
+        raise ConfigError(f"Ray did not start: {one_line(error)}") from None
     finally:
         os.environ[_HOME] = own_home
 

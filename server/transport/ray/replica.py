@@ -1,7 +1,9 @@
 """One replica: a whole server, whose replies and metrics say which replica it is."""
 
+import asyncio
 import os
 import re
+import threading
 from typing import Any
 
 from flask import Response, current_app, request
@@ -14,6 +16,7 @@ from ct2serve.config.schema import Config
 from ct2serve.logs import set_up_logging
 from ct2serve.service import Service
 from ct2serve.transport.ray.bridge import Bridge
+from ct2serve.transport.ray.data import SharedDataFolder
 from ct2serve.transport.ray.downloads import SharedDownloads
 
 REPLICA_HEADER = "X-Ct2serve-Replica"
@@ -21,17 +24,22 @@ REPLICA_HEADER = "X-Ct2serve-Replica"
 
 class Replica:
     def __init__(
-        self, config: Config, cores: int, environment: dict[str, str], downloads: Any
+        self, config: Config, cores: int, environment: dict[str, str], downloads: Any, data: Any
     ) -> None:
         os.environ.update(environment)
         set_up_logging(config.server.log_format)
         self._name: str = serve.get_replica_context().replica_id.unique_id
         # The affinity mask would show the whole node's cores.
-        self._service = service = Service(config, cores=cores)
+        self._service = service = Service(config, cores=cores, data=SharedDataFolder(data))
         self._app = create_app(service, {Downloads: SharedDownloads(downloads)})
-        service.start()
+        threading.Thread(target=service.start).start()  # It asks the actor, so not on this loop.
         service.wait_until_started()  # Ray sends no request until this returns.
         service.require_servable()
+
+    async def __del__(self) -> None:
+        """Ray awaits it at an orderly stop, which must not count against the running jobs."""
+        if service := getattr(self, "_service", None):
+            await asyncio.to_thread(service.jobs.stop)
 
     def __serve_build_asgi_app__(self) -> Bridge:
         app, limits = self._app, self._service.config.server

@@ -28,8 +28,9 @@ pytestmark = pytest.mark.skipif(
 
 REPLICA = "X-Ct2serve-Replica"
 HOUSE = {"text": "The house is wonderful.", "source": "en", "target": "de"}
+NUMBERED = [f"The train number {number} leaves in the morning.\n" for number in range(400)]
 CONFIG = {
-    "server": {"max_text_size": "1MiB", "max_upload_size": "1MiB"},
+    "server": {"max_text_size": "1MiB", "max_upload_size": "1MiB", "data_dir": "data"},
     "ray": {"replicas": 2, "cpus_per_replica": 1},
     "models": {"t5": {"hub": T5["hub"], "compute_type": "int8", "id": 100}},
 }
@@ -161,6 +162,29 @@ def test_a_stored_download_comes_from_any_replica(cluster):
     assert missing.json()["error"].startswith("No such file")
 
 
+def submit(cluster, text):
+    fields = {"kind": "translation", "source": "en", "target": "de"}
+    reply = cluster.post("/v1/jobs", data=fields, files={"file": ("note.txt", text)})
+    assert reply.status_code == 202, reply.text
+    return reply.headers["Location"]
+
+
+def test_a_job_is_known_to_every_replica_and_only_one_process_opens_its_database(cluster):
+    assert not (cluster.folder / "data").exists()
+    path = submit(cluster, "The house is wonderful.")
+    eventually(lambda: cluster.get(path).json()["status"] == "done")
+    results = on_each_replica(cluster, f"{path}/result").values()
+    assert {one.text for one in results} == {"Das Haus ist wunderbar."}
+    (holder,) = (
+        process
+        for process in cluster.process.children(recursive=True)
+        if any(file.path.endswith("jobs.sqlite") for file in process.open_files())
+    )
+    assert holder not in replica_processes(cluster)
+    assert cluster.request("DELETE", path).status_code == 200
+    assert {one.status_code for one in on_each_replica(cluster, path).values()} == {404}
+
+
 def test_a_caller_that_leaves_ends_its_work(cluster):
     def total(count):
         return sum(counts[count] for counts in statistics(cluster))
@@ -217,11 +241,17 @@ def test_sighup_deploys_a_good_file_and_ignores_a_bad_one(cluster):
     autoscaling = {"replicas": 1, "max_replicas": 2, "cpus_per_replica": 1, "target_requests": 2}
     changed = {"ray": autoscaling | {"upscale_delay": 0}, "models": {"new": CONFIG["models"]["t5"]}}
     write_config(cluster.folder, CONFIG | changed)
+    job = submit(cluster, "The house is wonderful.\n" * 20 + "".join(NUMBERED))
     with under_load(cluster, 1) as seen:
         cluster.process.send_signal(signal.SIGHUP)
         eventually(lambda: "Deployed" in cluster.log(), 120)
     assert {status for status, _ in seen} == {200}
     assert cluster.get("/v1/models/new").status_code == 200
+    # The job outlives the actor that stored it, whichever replicas have worked on it.
+    eventually(lambda: cluster.get(job).json()["status"] not in ("queued", "running"), 120)
+    lines = cluster.get(f"{job}/result").text.splitlines()
+    assert lines[:20] == ["Das Haus ist wunderbar."] * 20
+    assert len(lines) == 20 + len(NUMBERED)
 
 
 def test_load_adds_a_replica(cluster):
