@@ -49,7 +49,6 @@ _SPOOL_BYTES = 2**18
 # For the translation, its pieces and the reply, at up to four bytes a character.
 _MEMORY_PER_CHARACTER = 16
 _MEMORY_PER_TEXT = 1500
-_MEMORY_PER_TERM = 400
 # How much larger than a file its text can be. That only matters for the smallest ones.
 _MOST_COMPRESSION = 1000
 # A code that a file may carry, where a model also takes `German` or `deu_Latn`.
@@ -278,7 +277,7 @@ class _Request(ExitStack):
         terms = self._options.glossary
         if not terms:
             return None
-        self._context.reserve(sum(_MEMORY_PER_TERM + 8 * len(term) for term in terms))
+        self._context.reserve(Glossary.estimate_bytes(terms))
         return Glossary(terms, self._context.check)
 
     def plans(self, count: int, read: Callable[[int], Iterable[Section]]) -> list[Plan]:

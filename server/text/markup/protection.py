@@ -118,7 +118,8 @@ _BEFORE_PLURAL = regex.compile(
 )
 # Most prose has none of these, and needs no closer look.
 _SUSPECT = regex.compile(
-    r"[^\p{L}\p{M}\d\s.,;:!?'\"“”‘’()–—£€。，、-]|[.:][\w+-]|--|\(\)|[\u20e3ℹ]|[!-~]{100}|\d[eE]"
+    r"[^\p{L}\p{M}\d\s.,;:!?'\"“”‘’()–—£€。，、-](?<!\$(?=\d)|[%&](?=\s))"
+    r"|\.[a-z]|www\.|:[\w+-]|--|\(\)|[\u20e3ℹ]|[!-~]{100}|\d[eE]"
 )
 # Without a partner, these are ordinary text.
 _PLAIN_SIGNS = ("*", "_", "~", ">")
@@ -158,6 +159,8 @@ def _protect(
     parts = passage.parts
     text = "".join(_OBJECT if has_role(part, Role.WORD) else flat(part) for part in parts)
     pieces = list(_pieces(text, plural is not None)) if _SUSPECT.search(text) else []
+    if not pieces and not glossaries:
+        return parts
     # Tags in the text could cross those of a format, so they pair up only where there are none.
     if all(isinstance(part, str) for part in parts):
         _pair_up(pieces, text)

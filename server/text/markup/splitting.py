@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator
-from itertools import chain, islice, pairwise
+from itertools import chain, pairwise
 
 import regex
 import sentencex
@@ -18,6 +18,8 @@ MAX_WEIGHT = 400
 # sentencex holds the interpreter's lock, so it gets this many characters at a time.
 _WINDOW = 20_000
 
+# No sign that could end a sentence comes before the last word.
+_ONE_SENTENCE = re.compile(r"""[\w ,'’"“”()%$£€-]*+[.!?]?""")
 # sentencex keeps a whole quotation together, and a model given several sentences drops some.
 _ENCLOSING = regex.compile(r"[\p{Ps}\p{Pe}\"“”«»‹›`\\]|(?<!\p{L})['‘’]|['‘’](?!\p{L})")
 _CLOSING = regex.compile(r"(?:\\?[\p{Pe}\"”’'»›]|[“‘«‹](?![\p{L}\p{N}])|\s[»›](?![\p{L}\p{N}]))*+")
@@ -31,7 +33,6 @@ _CLAUSE_ENDS = [
     regex.compile(r",[\"”’]?\s|[，、،]|\s[-–—]\s|—"),
 ]
 _WORD_ENDS = [regex.compile(r"\s"), regex.compile(r"\X")]
-_WORD = re.compile(r"\S+")
 _VISIBLE = re.compile(r"\S")
 
 
@@ -39,7 +40,8 @@ def sentence_spans(text: str, language: str | None, breaks: list[int]) -> Iterat
     """Sentences of a length that models can take, less the whitespace and bullets around them."""
     for line_start, line_end in pairwise([0, *breaks, len(text)]):
         line = text[line_start:line_end]
-        ends = _sentence_ends(line, language_of(language or "en"))
+        is_one = _ONE_SENTENCE.fullmatch(line)
+        ends = () if is_one else _sentence_ends(line, language_of(language or "en"))
         for start, end in pairwise(chain([0], ends, [len(line)])):
             for first, last in _short_spans(line, *_trimmed(line, start, end)):
                 yield line_start + first, line_start + last
@@ -91,8 +93,8 @@ def _short_spans(text: str, start: int, end: int) -> Iterator[Span]:
     while start < end:
         window = text[start : min(end, start + MAX_WEIGHT)]
         room = int(len(window) * min(1, MAX_WEIGHT / weight(window)))
-        if surplus := next(islice(_WORD.finditer(window), MAX_WORDS, None), None):
-            room = min(room, surplus.start())
+        if surplus := window.split(maxsplit=MAX_WORDS)[MAX_WORDS:]:
+            room = min(room, len(window) - len(surplus[0]))
         if start + room >= end:
             yield start, end
             return

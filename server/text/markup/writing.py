@@ -1,5 +1,6 @@
 """What the other modules need to know about writing systems."""
 
+import re
 import unicodedata
 
 import regex
@@ -28,6 +29,8 @@ _INVISIBLE = regex.compile(
     r"[\u00ad\u034f\u200b\u200e\u200f\u202a-\u202e\u2060-\u2069\ufeff]"
     r"|(?<=[\p{Latin}\p{Cyrillic}\p{Greek}])[\u200c\u200d]++"
 )
+# Text without these can take a shorter way.
+BEYOND_LATIN = re.compile(r"[^\x00-\u02ff\u2010-\u20ac]")
 _LETTER = regex.compile(r"\p{L}")
 _WIDE = regex.compile(rf"[{SPACELESS}\u3000-\u303f\uff00-\uff65]")
 _WIDE_END = regex.compile(r"[。！？，；：、][”’」』）]*$")
@@ -76,7 +79,7 @@ def is_spaceless(character: str) -> bool:
 
 def weight(text: str) -> float:
     """A length that can be compared across scripts."""
-    if text.isascii():
+    if text.isascii() or not BEYOND_LATIN.search(text):
         return len(text)
     return len(text) + sum(extra * len(script.findall(text)) for script, extra in _DENSE)
 

@@ -4,13 +4,15 @@ import math
 import re
 from collections import Counter
 from enum import Enum
+from functools import lru_cache
+from itertools import pairwise
 from operator import eq
 
 import regex
 
 from ct2serve.converters.folder.manifest import Thresholds
 from ct2serve.languages import SPACELESS, language_of
-from ct2serve.text.markup.writing import has_letters, weight
+from ct2serve.text.markup.writing import BEYOND_LATIN, has_letters, weight
 from ct2serve.text.quality.values import Languages, loses_value, with_amounts_mended
 
 
@@ -43,7 +45,6 @@ _LONGEST_LOOP = 8
 
 _WORD = regex.compile(rf"(?V1)[{SPACELESS}]|[\w--[{SPACELESS}]]+")
 _LATIN_WORD = re.compile(r"\w+")
-_BEYOND_LATIN = re.compile(r"[^\x00-\u02ff\u2010-\u20ac]")
 _LINE_END = re.compile(r"[\n\r\v\f\x85\u2028\u2029]+")
 _NUMBER = re.compile(r"\d+")
 _SAID_TWICE = re.compile(r"(.+[.!?]) \1")
@@ -51,7 +52,7 @@ _QUOTE = re.compile('["“”„«»]')
 _BRACKET = re.compile(r'["“”„«»()（）\[\]「」<>]')
 _SINGLE_QUOTE = re.compile(r"(?<!\w)['‘’]|['‘’](?!\w)")
 _UNIT = re.compile(r"(?<!\d)(\d++) ?([kMGTPmµμn]?(?:Wh?|V|Ah?|Hz|Pa|J|N|bit|bps|[BbLmgs]))\b")
-_UNKNOWN_TOKENS = ("⁇", "<unk>", "\ufffd")
+_UNKNOWN_TOKEN = re.compile("⁇|<unk>|\ufffd")
 
 
 def is_empty(target: str) -> bool:
@@ -75,7 +76,7 @@ def find_fault(source: str, target: str, languages: Languages, limits: Threshold
         return Fault.NUMBER
     if _is_copy(source_words, target_words, languages):
         return Fault.COPIED
-    if any(token in target and token not in source for token in _UNKNOWN_TOKENS):
+    if any(token not in source for token in _UNKNOWN_TOKEN.findall(target)):
         return Fault.UNKNOWN
     return Fault.UNBALANCED if loses_partner(source, target) else None
 
@@ -102,8 +103,10 @@ def _is_short(source: str, target: str, languages: Languages, limits: Thresholds
     if weight(target) < (limits.short_scale or 0) * least * _expected_length(source, languages):
         return True
     # In an enumeration, a dropped item hardly changes the length.
-    numbers, kept = set(_NUMBER.findall(source)), set(_NUMBER.findall(target))
-    return len(numbers) >= 8 and len(kept) < len(numbers) and not numbers <= kept
+    if len(numbers := set(_NUMBER.findall(source))) < 8:
+        return False
+    kept = set(_NUMBER.findall(target))
+    return len(kept) < len(numbers) and not numbers <= kept
 
 
 def tidied(source: str, target: str, languages: Languages) -> str:
@@ -136,13 +139,18 @@ def _ends_in_abbreviation(text: str) -> bool:
 
 
 def _expected_length(source: str, languages: Languages) -> float:
+    return weight(source) * _length_ratio(languages)
+
+
+@lru_cache(maxsize=512)
+def _length_ratio(languages: Languages) -> float:
     ours, theirs = (_LENGTHS.get(language_of(code or ""), _DEFAULT_LENGTH) for code in languages)
-    return weight(source) * theirs / ours
+    return theirs / ours
 
 
 def _words(text: str) -> list[str]:
     # The standard library is several times as fast, and agrees on Latin letters.
-    return (_WORD if _BEYOND_LATIN.search(text) else _LATIN_WORD).findall(text)
+    return (_WORD if BEYOND_LATIN.search(text) else _LATIN_WORD).findall(text)
 
 
 def _repetition_fault(source: list[str], target: list[str]) -> Fault | None:
@@ -163,8 +171,9 @@ def _repetition_fault(source: list[str], target: list[str]) -> Fault | None:
 
 def _most_repeats(words: list[str]) -> int:
     """How often in a row the most repeated word or short phrase comes."""
-    words = [word.lower() for word in words]
-    if len(set(words)) == len(words):
+    words = list(map(str.lower, words))
+    # A repeated phrase repeats its first two words.
+    if len(set(pairwise(words))) >= len(words) - 1 and not any(map(eq, words, words[1:])):
         return 1
     most = 1
     for period in range(1, min(_LONGEST_LOOP, len(words) // 2) + 1):
@@ -183,12 +192,12 @@ def _is_copy(source_words: list[str], target_words: list[str], languages: Langua
     """One word is too often the same in both languages to tell, and two may be a name."""
     if None in languages or len({language_of(code or "") for code in languages}) == 1:
         return False
-    words = [word for word in source_words if word.isalpha()]
+    words = list(filter(str.isalpha, source_words))
     kept = set(target_words)
     # In a text of capitals, models translate a word or two and take the rest for names.
     share = 0.7 if all(map(str.isupper, words)) else 0.9
     is_phrase = len(words) >= 3 or (len(words) == 2 and words[1].islower())
-    return is_phrase and sum(word in kept for word in words) >= share * len(words)
+    return is_phrase and sum(map(kept.__contains__, words)) >= share * len(words)
 
 
 def _is_balanced(text: str) -> bool:

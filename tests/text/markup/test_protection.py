@@ -1,6 +1,9 @@
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from ct2serve.errors import InvalidRequest
+from ct2serve.text.markup import protection
 from ct2serve.text.model.alphabet import Alphabet
 from tests.text.helpers import Recorder, phrasebook
 
@@ -174,3 +177,9 @@ def test_a_glossary_term_is_found_beside_a_possessive_or_an_elided_article(shout
 def test_an_empty_or_overlong_glossary_entry_is_refused(shouting, glossary):
     with pytest.raises(InvalidRequest, match=r"glossary.*200 characters"):
         shouting.translate("Hello", glossary=glossary)
+
+
+@given(st.lists(st.sampled_from([*"aS5 .:$%&-e(),", "www", "com", "amp;", "x_y"]), max_size=8))
+def test_the_quick_look_at_prose_misses_no_piece(fragments):
+    text = "".join(fragments)
+    assert protection._SUSPECT.search(text) or not protection._PIECE.search(text)
