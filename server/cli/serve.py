@@ -20,6 +20,7 @@ from ct2serve.api.app import create_app
 from ct2serve.cli.options import config_option
 from ct2serve.config.schema import ServerConfig
 from ct2serve.errors import ConfigError, Ct2serveError
+from ct2serve.hosting.resources.process import freeze_imports
 from ct2serve.languages import closest
 from ct2serve.logs import set_up_logging
 from ct2serve.service import Service
@@ -52,6 +53,7 @@ def command(config: str | None, model_config: str | None, debug: bool, **flags: 
     set_up_logging(str(flags["log_format"]), level)
     if not (config or model_config) and OPENNMT_DEFAULT_FILE.is_file():
         config = str(OPENNMT_DEFAULT_FILE)
+    freeze_imports()
     service = Service(config or model_config, server=overrides)
     settings = service.config.server
     set_up_logging(settings.log_format, level)

@@ -1,6 +1,7 @@
 """Every setting of the whole process: OpenMP, NumPy's threads, glibc's allocator, the kernels."""
 
 import ctypes
+import gc
 import os
 import sys
 from collections.abc import Iterator
@@ -23,6 +24,14 @@ def prepare_process() -> None:
     # glibc gives threads further heaps, and each keeps up to 64 MB of freed memory for good.
     _call_glibc("mallopt", _M_ARENA_MAX, 1)
     kernels.preload()
+
+
+def freeze_imports() -> None:
+    """For a process that is ours, before it makes anything that it must later free.
+
+    A full garbage collection holds the GIL, and most of its time goes to the modules' objects.
+    """
+    gc.freeze()
 
 
 def return_freed_memory() -> None:
