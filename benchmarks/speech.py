@@ -144,38 +144,42 @@ class Bench:
 
     def contenders(self, workers: int, batch_size: int = 0) -> list[Any]:
         """Not yet started. On a GPU, the short-clip method is not the default, so it is added."""
-        found = [self.ours()]
+        found = [self.ours(), self.ours("ct2serve, checks off", checks="off")]
         if self.device == "cpu":
             found.append(self.ours("ct2serve, kernels off", kernels=False))
         if self.device == "cuda" and not batch_size:
             found.append(self.ours("ct2serve, short_clips", short_clips=True))
         return found + ([self.faster_whisper(workers, batch_size)] if self.peer else [])
 
+    @property
+    def peer_workers(self) -> int:
+        return usable_cores() if self.device == "cpu" else 2
+
     def callers(self) -> list[Row]:
-        return self._many_callers("short clips", [one.path.read_bytes() for one in self.short])
-
-    def telephone(self) -> list[Row]:
-        files = [to_wav(by_telephone(one.samples)) for one in self.short]
-        return self._many_callers("telephone clips", files)
-
-    def _many_callers(self, case: str, files: list[bytes]) -> list[Row]:
         """The peer does half of the clips in a turn, and ct2serve all of them around each turn."""
-        every = range(len(files))
         with ExitStack() as stack:
-            workers = usable_cores() if self.device == "cpu" else 2
-            contenders = [stack.enter_context(starting) for starting in self.contenders(workers)]
+            contenders = [*map(stack.enter_context, self.contenders(self.peer_workers))]
             loads = [Load() for _ in contenders]
             references: list[list[str]] = [[] for _ in contenders]
-            for half in (every[::2], every[1::2], []):
+            for half in (self.short[::2], self.short[1::2], []):
                 for index, contender in enumerate(contenders):
-                    if clips := every if contender.call is upload else half:
-                        loads[index] += contender.run([files[clip] for clip in clips], CALLERS)
-                        references[index] += [self.short[clip].text for clip in clips]
+                    if clips := self.short if contender.call is upload else half:
+                        files = [one.path.read_bytes() for one in clips]
+                        loads[index] += contender.run(files, CALLERS)
+                        references[index] += [one.text for one in clips]
         rows = [
-            contender.row(f"{case}, {CALLERS} callers", load, texts)
+            contender.row(f"short clips, {CALLERS} callers", load, texts)
             for contender, load, texts in zip(contenders, loads, references, strict=True)
         ]
         return with_ratios(rows, loads)
+
+    def telephone(self) -> Iterator[Row]:
+        """For the WER: each contender has only one turn."""
+        files = [to_wav(by_telephone(one.samples)) for one in self.short]
+        for starting in self.contenders(self.peer_workers):
+            with starting as contender:
+                load = contender.run(files, CALLERS)
+            yield contender.row("telephone clips", load, [one.text for one in self.short])
 
     def lone(self) -> Iterator[Row]:
         files = [one.path.read_bytes() for one in self.short]
