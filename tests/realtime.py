@@ -77,5 +77,5 @@ class Realtime:
 @contextmanager
 def realtime(server, query="", **options):
     url = f"{server.url.replace('http', 'ws', 1)}/v1/realtime?{query}"
-    with connect(url, proxy=None, max_queue=None, close_timeout=1, **options) as socket:
+    with connect(url, proxy=None, close_timeout=1, **{"max_queue": None} | options) as socket:
         yield Realtime(socket)

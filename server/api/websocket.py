@@ -15,6 +15,9 @@ class WebSocket(Protocol):
     @property
     def is_closed(self) -> bool: ...
 
+    def is_stopping(self) -> bool:
+        """Whether the HTTP server is about to stop, though the service has not been told."""
+
     def receive(self, timeout_s: float) -> bytes | None:
         """The next message, text or binary. None if none was whole in time."""
 

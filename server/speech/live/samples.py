@@ -32,6 +32,8 @@ class SampleReader:
 
     def read(self, chunk: Chunk) -> Iterator[Samples]:
         """A second at a time, so that a large chunk takes little more memory than it has."""
+        if not isinstance(chunk, bytes | bytearray | memoryview | np.ndarray):
+            raise InvalidRequest("A stream takes samples, as bytes or an array.", param="audio")
         for block in self._floats(chunk) if isinstance(chunk, np.ndarray) else self._decode(chunk):
             if not np.abs(block).max() <= _MAX_AMPLITUDE:
                 raise InvalidRequest("Float samples must run from -1 to 1.", param="audio")

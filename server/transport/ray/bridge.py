@@ -1,16 +1,21 @@
 """Runs the WSGI application under Ray's ASGI, with what waitress would give it."""
 
 import asyncio
+import io
 import threading
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from contextlib import suppress
 from tempfile import SpooledTemporaryFile
 from typing import IO, Any
 
 from a2wsgi import WSGIMiddleware
+from flask import Flask
 
 from ct2serve.api.gate import REFUSED_BODY
+from ct2serve.api.websocket import UPGRADE
 from ct2serve.errors import StorageFull
+from ct2serve.transport.ray.shutdown import is_stopping
+from ct2serve.transport.websocket.asgi import AsgiConnection
 
 _SPOOL_IN_MEMORY_BYTES = 2**19
 _ADDITIONS = "ct2serve.environ"
@@ -19,15 +24,33 @@ _ADDITIONS = "ct2serve.environ"
 class Bridge:
     """Reads each body before it takes a thread, and notices a caller's leaving."""
 
-    def __init__(self, app: Callable[..., Iterable[bytes]], threads: int, max_body: int) -> None:
+    def __init__(self, app: Flask, threads: int, max_body: int) -> None:
         self._app = app
         self._max_body = max_body
         self._middleware: Any = WSGIMiddleware(self._call_app, workers=threads)
 
     async def __call__(self, scope: Any, receive: Any, send: Any) -> None:
-        if scope["type"] != "http":
-            await self._middleware(scope, receive, send)
-            return
+        answer = {"http": self._answer, "websocket": self._converse}
+        await answer.get(scope["type"], self._middleware)(scope, receive, send)
+
+    async def _converse(self, scope: Any, receive: Any, send: Any) -> None:
+        """The application gets the handshake as the request that it is, and may upgrade it."""
+        timeout_s = self._app.extensions["ct2serve"].config.server.send_timeout
+        connection = AsgiConnection(send, timeout_s, is_stopping)
+        additions = {"wsgi.input": io.BytesIO(), UPGRADE: connection.accept}
+        request = {"http_version": "1.1", **scope, "type": "http", "method": "GET"}
+
+        async def refuse(message: Any) -> None:
+            if not connection.is_accepted and not connection.is_closed:
+                await send({**message, "type": f"websocket.{message['type']}"})
+
+        pumping = asyncio.create_task(connection.pump(receive))
+        try:
+            await asyncio.shield(self._middleware(request | {_ADDITIONS: additions}, None, refuse))
+        finally:
+            pumping.cancel()
+
+    async def _answer(self, scope: Any, receive: Any, send: Any) -> None:
         left = threading.Event()
         body = SpooledTemporaryFile(_SPOOL_IN_MEMORY_BYTES)  # noqa: SIM115
         answering = None

@@ -3,6 +3,7 @@
 import asyncio
 import threading
 from collections import deque
+from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
@@ -19,7 +20,8 @@ _LEFT = "The caller closed the connection, or did not read from it."
 class AsgiConnection:
     """It is made, and `pump` is run, on the event loop."""
 
-    def __init__(self, send: Any, send_timeout_s: float) -> None:
+    def __init__(self, send: Any, send_timeout_s: float, is_stopping: Callable[[], bool]) -> None:
+        self.is_stopping = is_stopping
         self.is_accepted = self.is_closed = False
         self._send, self._send_timeout_s = send, send_timeout_s
         self._loop = asyncio.get_running_loop()

@@ -63,6 +63,9 @@ class SocketConnection:
         sock.settimeout(send_timeout_s)
         self._write(greeting)
 
+    def is_stopping(self) -> bool:
+        return False
+
     def receive(self, timeout_s: float) -> bytes | None:
         deadline = time.monotonic() + timeout_s
         if time.monotonic() - self._sent_at > _PING_EVERY_S:

@@ -84,10 +84,14 @@ class Conversation:
         finally:
             self._socket.close(code)
 
+    @property
+    def _is_stopping(self) -> bool:
+        return self._service.draining or self._socket.is_stopping()
+
     def _listen(self) -> Ct2serveError | None:
         """Gives the reason, unless it was the client that ended the session."""
         heard_at, config = time.monotonic(), self._service.config
-        while not (self._is_ended or self._service.draining):
+        while not (self._is_ended or self._is_stopping):
             if config is not self._service.config:  # A reload may have withdrawn the key.
                 config = self._service.config
                 try:
@@ -108,7 +112,7 @@ class Conversation:
         return None
 
     def _close_code(self, error: Ct2serveError) -> int:
-        if self._service.draining:
+        if self._is_stopping:
             return _RESTART
         return {429: _TRY_LATER, 503: _TRY_LATER, 500: _FAULT}.get(error.status, _REFUSED)
 

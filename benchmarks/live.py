@@ -1,0 +1,156 @@
+"""Live streams in real time: ct2serve beside faster-whisper under the same policy.
+
+python -m benchmarks.live DATA [--streams 1 8 ...] [--peer-streams 2 4 ...] [--seconds 30]
+"""
+
+import argparse
+import asyncio
+import json
+import sys
+import tempfile
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from itertools import takewhile
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import urllib3
+
+from benchmarks.harness import Call, Server, machine, markdown_table, start, start_ct2serve
+from benchmarks.live_streams import Stream, make_streams, play
+from benchmarks.speech_data import Utterance, read_utterances, word_error_rate
+from ct2serve.hosting.store import Source, fetch
+
+Row = dict[str, Any]
+
+# Streams are carried if their final texts keep within this at the 95th percentile.
+FINAL_LIMIT_S = 2.0
+# Word times are costly, so only so many streams' words are timed.
+TIMED_STREAMS = 8
+P95 = "Final, p95 (s)"
+ROOT = Path(__file__).parents[1]
+PEER_SETTINGS = {"short_clips": False, "checks": "off", "batching": {"max_size": 1}}
+
+
+def upload(path: Path, fields: dict[str, str]) -> Call:
+    form = {"language": "en", **fields, "file": (path.name, path.read_bytes())}
+    body, kind = urllib3.encode_multipart_formdata(form)
+    return Call("/v1/audio/transcriptions", body, {"Content-Type": kind})
+
+
+class FileRoute:
+    """Each utterance's text as a file of its own, and when its words end."""
+
+    def __init__(self, kept: Path | None) -> None:
+        self._kept = kept
+        self.texts, self.ends = json.loads(kept.read_text()) if kept and kept.exists() else ({}, {})
+
+    def learn(self, server: Server, streams: Sequence[Stream]) -> None:
+        for name, reply in self._ask(server, streams, self.texts, {}):
+            self.texts[name] = reply["text"]
+        timed = {"response_format": "verbose_json", "timestamp_granularities[]": "word"}
+        for name, reply in self._ask(server, streams[:TIMED_STREAMS], self.ends, timed):
+            self.ends[name] = [(word["word"], word["end"]) for word in reply["words"]]
+        if self._kept:
+            self._kept.write_text(json.dumps([self.texts, self.ends]))
+
+    @staticmethod
+    def _ask(
+        server: Server, streams: Sequence[Stream], known: Row, fields: dict[str, str]
+    ) -> Iterator[tuple[str, Row]]:
+        paths = {one.path.stem: one.path for stream in streams for one in stream.utterances}
+        names = [name for name in paths if name not in known]
+        load = server.drive([upload(paths[name], fields) for name in names], 8)
+        return zip(names, map(json.loads, load.replies), strict=True)
+
+
+@contextmanager
+def start_peer(entry: Row) -> Iterator[Server]:
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder, "peer.yaml")
+        path.write_text(json.dumps({"models": {"whisper": entry | PEER_SETTINGS}}))
+        command = [sys.executable, "-m", "benchmarks.live_peer", "serve", "-c", path]
+        with start(command, "/ready", ROOT, CT2SERVE_KERNELS="off") as server:
+            yield server
+
+
+def measure(name: str, server: Server, streams: list[Stream], files: FileRoute) -> Row:
+    used, began = sum(server.process.cpu_times()[:2]), time.perf_counter()
+    asyncio.run(play(server.port, streams))
+    cores = (sum(server.process.cpu_times()[:2]) - used) / (time.perf_counter() - began)
+    finals = [lag for stream in streams for lag in stream.final_lags]
+    words = [lag for stream in streams[:TIMED_STREAMS] for lag in stream.word_lags(files.ends)]
+    said = [" ".join(one.text for one in stream.utterances) for stream in streams]
+    filed = [" ".join(files.texts[one.path.stem] for one in own.utterances) for own in streams]
+    row = {
+        "Server": name,
+        "Streams": len(streams),
+        "Turns": len(finals),
+        "Word settled, median (s)": round(float(np.median(words)), 2),
+        "Final, median (s)": round(float(np.median(finals)), 2),
+        P95: round(float(np.percentile(finals, 95)), 2),
+        "WER": round(word_error_rate(said, [" ".join(one.transcripts) for one in streams]), 1),
+        "File route's WER": round(word_error_rate(said, filed), 1),
+        "Cores": round(cores, 2),
+    }
+    print(row, file=sys.stderr, flush=True)
+    return row
+
+
+def carried(rows: list[Row]) -> str:
+    counts = [row["Streams"] for row in takewhile(lambda row: row[P95] <= FINAL_LIMIT_S, rows)]
+    if len(counts) == len(rows):
+        return f"at least {counts[-1]}"
+    return f"{counts[-1]}, and not {rows[len(counts)]['Streams']}" if counts else "none of these"
+
+
+def climb(name: str, server: Server, trials: list[list[Stream]], files: FileRoute) -> Iterator[Row]:
+    """Stops after the first count that is not carried."""
+    asyncio.run(play(server.port, [Stream([_opening(trials[0][0].utterances[0])])]))
+    for streams in trials:
+        yield (row := measure(name, server, streams, files))
+        if row[P95] > FINAL_LIMIT_S:
+            return
+
+
+def _opening(utterance: Utterance) -> Utterance:
+    """Enough to warm a server up."""
+    return replace(utterance, samples=utterance.samples[:24_000])
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("data", type=Path)
+    parser.add_argument("--model", default="openai/whisper-base")
+    parser.add_argument("--streams", type=int, nargs="*", default=[1, 8, 12, 16, 20])
+    parser.add_argument("--peer-streams", type=int, nargs="*", default=[2, 3, 4, 5])
+    parser.add_argument("--seconds", type=float, default=30, help="of each stream")
+    parser.add_argument("--keep", type=Path, help="a file for the file route's results")
+    arguments = parser.parse_args()
+
+    utterances, files = read_utterances(arguments.data), FileRoute(arguments.keep)
+    folder = fetch(Source(hub=arguments.model))
+    entry = {"path": str(folder), "device": "cpu", "compute_type": "int8", "max_streams": 64}
+    ours, theirs = (
+        [make_streams(utterances, count, arguments.seconds) for count in sorted(counts)]
+        for counts in (arguments.streams, arguments.peer_streams)
+    )
+    rows: dict[str, list[Row]] = {}
+    with start_ct2serve({"models": {"whisper": entry}}) as server:
+        files.learn(server, max(ours + theirs, key=len))
+        if ours:
+            rows["ct2serve"] = list(climb("ct2serve", server, ours, files))
+    if theirs:
+        with start_peer(entry) as server:
+            rows["faster-whisper"] = list(climb("faster-whisper", server, theirs, files))
+    print(f"{arguments.model}, int8, streams of {arguments.seconds:g} s, on {machine()}\n")
+    print(markdown_table([row for own in rows.values() for row in own]), end="\n\n")
+    for name, own in rows.items():
+        print(f"Streams that {name} carries: {carried(own)}.")
+
+
+if __name__ == "__main__":
+    main()
