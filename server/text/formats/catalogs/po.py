@@ -41,7 +41,7 @@ def read_entries(file: File) -> Group:
     root = Group("", 0, len(text), 0)
     for unit in parse(file, text):
         budget.add()
-        start, end = (unit.comments or [unit.first])[0].start, unit.translations[-1].end
+        start, end = unit.start(), unit.translations[-1].end
         if unit.is_header:
             root.inside = end
             continue

@@ -3,11 +3,16 @@
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from itertools import chain
 
+from ct2serve.errors import TooLarge
+from ct2serve.text.formats.base.entries import Budget
 from ct2serve.text.formats.base.file import File, checked
 from ct2serve.text.formats.catalogs.messages import malformed
 
 WIDTH = 79
+# With its comments.
+MAX_ENTRY_CHARACTERS = 1_000_000
 
 _QUOTED = r'"(?:[^"\\\r\n]++|\\[^\r\n])*+"'
 _TOKEN = re.compile(
@@ -35,6 +40,11 @@ class Unit:
     # By keyword, in the order of the file.
     fields: dict[str, Field] = field(default_factory=dict)
 
+    def start(self, default: int = 0) -> int:
+        """Of its first comment or keyword."""
+        first = next(chain(self.comments, self.fields.values()), None)
+        return first.start if first else default
+
     @property
     def first(self) -> Field:
         return next(iter(self.fields.values()))
@@ -56,9 +66,12 @@ class Unit:
 def parse(file: File, text: str) -> Iterator[Unit]:
     """Without the obsolete entries."""
     unit, keyword, strings = Unit(), "", list[str]()
+    budget, most_comments = Budget(file), 0
     for token in checked(_TOKEN.finditer(text), file.context):
         kind = token.lastgroup
         start = token.start(kind) if kind else len(text.rstrip())
+        if kind and token.end() - unit.start(start) > MAX_ENTRY_CHARACTERS:
+            raise TooLarge(f"An entry has over {MAX_ENTRY_CHARACTERS} characters.", param="file")
         if kind == "string" and keyword:
             strings.append(_unquoted(text, start, token[kind]))
             unit.fields[keyword].end = token.end()
@@ -86,6 +99,9 @@ def parse(file: File, text: str) -> Iterator[Unit]:
             unit.comments.clear()
         elif kind:
             unit.comments.append(Field(start, token.end(), token[kind]))
+            if len(unit.comments) > most_comments:  # Only one entry's are held at a time.
+                most_comments += 1
+                budget.add()
 
 
 def written(keyword: str, value: str, newline: str, *, wraps: bool = True) -> str:

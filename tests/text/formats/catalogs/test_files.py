@@ -129,6 +129,7 @@ def test_xml_catalogues_survive_a_careless_model(mangling, texts):
     [
         ("a.json", '{\n"a": "b",\n"c" "d"}'),
         ("a.json", '{\n"a": "b",\n"c": "d'),
+        ("a.json", '{\n"a": "b",\n"c": "d",\n}'),
         ("a.arb", '{\n"a": "b"}\n}'),
         ("a.yml", "a: b\nc:\n\td: e\n"),
         ("a.yml", "a: b\n\nc: 'd\n"),
@@ -157,8 +158,9 @@ def test_a_blank_file_succeeds_with_a_warning(shouting, suffix):
         ("a.xml", "<resources><string>" + "<b>" * 5000),
         ("a.xlf", "<xliff>" + "<group>" * 5000),
         ("a.json", json.dumps(["a " * 200_000])),
+        ("a.po", "# a comment\n" * 90_000),
     ],
-    ids=range(5),
+    ids=range(6),
 )
 def test_a_file_beyond_the_limits_is_refused(shouted, name, source):
     with pytest.raises(TooLarge):

@@ -76,7 +76,10 @@ class _Parser:
         position = self.skip(group.inside)
         while not self._text.startswith(closing, position):
             if group.children:
-                position = self._after(",", position, f"a comma or '{closing}' is missing")
+                comma = position
+                position = self._after(",", comma, f"a comma or '{closing}' is missing")
+                if self._text.startswith(closing, position):
+                    raise self.error(comma, f"no comma may stand before '{closing}'")
             key, start = str(len(group.children)), position
             if closing == "}":
                 self._after('"', position, "a key in double quotes is missing")

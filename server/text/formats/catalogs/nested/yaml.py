@@ -9,7 +9,7 @@ import yaml
 from babel import localedata
 
 from ct2serve.text.formats.base.entries import Budget, Entry, Group
-from ct2serve.text.formats.base.file import File, line_end_of
+from ct2serve.text.formats.base.file import File, checked, line_end_of
 from ct2serve.text.formats.base.spans import Span, replace_spans
 from ct2serve.text.formats.catalogs.messages import malformed, same_language
 from ct2serve.text.formats.catalogs.nested import yaml_scalars
@@ -33,7 +33,7 @@ def read_file(file: File) -> Iterator[Section]:
     text = file.text()
     syntax = _Syntax(text)
     documents = _Parser(file).documents()
-    spans = (_spans(file, root, syntax) for root in documents)
+    spans = (_spans(file, root, syntax) for root in checked(documents, file.context))
     return replace_spans(text, chain.from_iterable(spans))
 
 
