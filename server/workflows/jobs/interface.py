@@ -27,7 +27,7 @@ from ct2serve.text.routing.router import Routers
 from ct2serve.workflows.data_folder import DataFolder
 from ct2serve.workflows.jobs import documents, recordings
 from ct2serve.workflows.jobs.files import chunks
-from ct2serve.workflows.jobs.model import Job, Kind, Summary
+from ct2serve.workflows.jobs.model import Job, Kind, Summary, storable
 from ct2serve.workflows.jobs.run import open_stored
 from ct2serve.workflows.jobs.runner import Runner
 from ct2serve.workflows.jobs.store import JobStore, Limits, no_such_job
@@ -229,4 +229,4 @@ class Jobs:
 
 def _shortened(name: str) -> str:
     """Keeps the end, where the extension is."""
-    return name[-MAX_NAME_LENGTH:].encode(errors="replace").decode()
+    return storable(name[-MAX_NAME_LENGTH:])

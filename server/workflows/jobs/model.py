@@ -74,3 +74,8 @@ class Claim:
     job: Job
     # As JSON.
     options: str
+
+
+def storable(text: str) -> str:
+    """A JSON file can escape half of a character, which UTF-8 cannot hold."""
+    return text.encode(errors="replace").decode()

@@ -10,7 +10,7 @@ from typing import IO, Any
 from ct2serve.batching.context import RequestContext
 from ct2serve.hosting.resources.request_memory import RequestMemory, Reservation
 from ct2serve.workflows.jobs.files import Role, chunks, open_ranges
-from ct2serve.workflows.jobs.model import Claim
+from ct2serve.workflows.jobs.model import Claim, storable
 from ct2serve.workflows.jobs.store import JobStore
 
 # The rest is for writing the result, and for a length that was only estimated.
@@ -47,12 +47,13 @@ class Run:
     ) -> None:
         """`text` is added to the text so far, and `changes` are fields of the Job."""
         changes["progress"] = min(round(done / max(total, 1e-9), 4), _MOST_PROGRESS)
-        self.store.save_part(self.token, number, content, text, done, changes)
+        self.store.save_part(self.token, number, content, storable(text), done, changes)
 
     def finish(self, result: IO[bytes], warnings: list[str], **changes: Any) -> None:
         for offset, data in chunks(result):
             self.store.write_result(self.token, offset, data)
-        self.store.finish(self.token, changes | {"warnings": [*self.job.warnings, *warnings]})
+        changes["warnings"] = [*self.job.warnings, *map(storable, warnings)]
+        self.store.finish(self.token, changes)
 
 
 def open_stored(store: JobStore, job_id: str, role: Role) -> IO[bytes]:

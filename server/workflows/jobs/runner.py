@@ -23,7 +23,7 @@ from ct2serve.logs import request_id
 from ct2serve.text.routing.router import Routers
 from ct2serve.workflows.data_folder import DataFolder
 from ct2serve.workflows.jobs import documents, recordings
-from ct2serve.workflows.jobs.model import Failure
+from ct2serve.workflows.jobs.model import Failure, storable
 from ct2serve.workflows.jobs.run import Run
 from ct2serve.workflows.jobs.store import JobStore
 
@@ -114,7 +114,7 @@ class Runner:
         try:
             if error := self._persist(run):
                 log.warning("A job has failed: %s.", error.code)
-                failure = Failure(str(error), error.code, error.status, error.param)
+                failure = Failure(storable(str(error)), error.code, error.status, error.param)
                 with suppress(Ct2serveError):  # The store then notices the run's silence.
                     run.store.fail(run.token, failure)
         finally:

@@ -1,8 +1,15 @@
 """A document's progress, and going on from its stored sentences."""
 
+import io
+import zipfile
+
 import pytest
 
+from benchmarks import sample_files as samples
+from benchmarks.sample_catalogs import CATALOGS
+from ct2serve.errors import StorageUnavailable
 from ct2serve.workflows.jobs import documents
+from ct2serve.workflows.jobs.run import Run
 from tests.fakes import Turnstile, shout
 from tests.servers import eventually
 from tests.workflows.jobs.conftest import result, submit
@@ -66,3 +73,51 @@ def test_stored_sentences_that_no_longer_match_are_translated_again(start, tmp_p
     service = start(engine := Recorder())
     assert result(service, job.id) == direct(service, tmp_path, page)
     assert service.jobs.text(service.jobs.get(job.id)).count("\n") == len(engine.lines) == 80
+
+
+FILES = CATALOGS | {
+    "a.md": samples.markdown,
+    "a.srt": samples.subtitles,
+    "a.docx": samples.docx_with_runs,
+    "a.pptx": samples.presentation,
+    "a.xlsx": samples.workbook,
+    "a.odt": samples.open_document,
+    "a.epub": samples.book,
+    "half-a-character.json": lambda size: rb'{"a": "One \ud83d door.", "b": "A lamp \ud83d."}',
+}
+
+
+def unpacked(content):
+    if not zipfile.is_zipfile(io.BytesIO(content)):
+        return content
+    with zipfile.ZipFile(io.BytesIO(content)) as archive:
+        return {name: archive.read(name) for name in archive.namelist()}
+
+
+@pytest.mark.parametrize("name", FILES)
+def test_each_format_is_rebuilt_from_stored_sentences_as_the_direct_route_writes_it(
+    start, tmp_path, monkeypatch, name
+):
+    def fail_once(*arguments, **changes):
+        monkeypatch.setattr(Run, "finish", finish)
+        calls.clear()
+        raise StorageUnavailable("The disk has gone.")
+
+    def engine(tokens, batch):
+        calls.append(tokens)
+        return shout(tokens, batch)
+
+    calls, finish = [], Run.finish
+    monkeypatch.setattr(Run, "finish", fail_once)
+    (path := tmp_path / name).write_bytes(FILES[name](1500))
+    fields = {"source": "en", "target": "de", "glossary": {"lamp": "Lampe"}}
+    if name in ("paragraphs.xml", "one-block.xml"):
+        fields["format"] = "xml"
+    service = start(engine)
+    job = service.jobs.wait(service.jobs.submit("translation", path, **fields).id, timeout_s=30)
+    assert (job.status, job.error, calls) == ("done", None, [])
+    assert "DOOR" in service.jobs.text(job)
+    expected = service.translate_file(path, **fields)
+    with service.jobs.open_result(job.id) as file:
+        assert unpacked(file.read()) == unpacked(expected.text)
+    assert job.warnings == expected.warnings
