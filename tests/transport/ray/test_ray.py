@@ -17,8 +17,11 @@ from contextlib import closing, contextmanager, suppress
 
 import psutil
 import pytest
+from websockets.exceptions import InvalidStatus
 
+from ct2serve.hosting.store import Source, fetch
 from tests.conftest import T5
+from tests.realtime import of_type, pcm, realtime, transcripts
 from tests.servers import Client, eventually, write_config
 
 pytestmark = pytest.mark.skipif(
@@ -29,15 +32,17 @@ pytestmark = pytest.mark.skipif(
 REPLICA = "X-Ct2serve-Replica"
 HOUSE = {"text": "The house is wonderful.", "source": "en", "target": "de"}
 NUMBERED = [f"The train number {number} leaves in the morning.\n" for number in range(400)]
+WHISPER = {"hub": "openai/whisper-tiny", "compute_type": "int8", "load": "on_demand"}
 CONFIG = {
     "server": {"max_text_size": "1MiB", "max_upload_size": "1MiB", "data_dir": "data"},
     "ray": {"replicas": 2, "cpus_per_replica": 1},
-    "models": {"t5": {"hub": T5["hub"], "compute_type": "int8", "id": 100}},
+    "models": {"t5": {"hub": T5["hub"], "compute_type": "int8", "id": 100}, "whisper": WHISPER},
 }
 
 
 @pytest.fixture(scope="module")
 def cluster(t5_folder, tmp_path_factory):
+    fetch(Source(hub=WHISPER["hub"]))
     folder = tmp_path_factory.mktemp("ray")
     file, log_file = write_config(folder, CONFIG), folder / "ray.log"
     command = [sys.executable, "-m", "ct2serve", "ray", "-c", file, "--port", "0"]
@@ -185,6 +190,26 @@ def test_a_job_is_known_to_every_replica_and_only_one_process_opens_its_database
     assert {one.status_code for one in on_each_replica(cluster, path).values()} == {404}
 
 
+def test_a_live_stream_is_served_and_guarded_as_on_one_server(cluster):
+    with realtime(cluster, "language=en&target=de", subprotocols=["realtime"]) as client:
+        client.append(pcm("train", 1, "garden"))
+        events = client.finish()
+    assert client.socket.subprotocol == "realtime" and "garden" in transcripts(events)[1]
+    assert "Garten" in of_type(events, "translation.completed")[1]["translation"]
+    with pytest.raises(InvalidStatus) as refusal, realtime(cluster, origin="https://example.com"):
+        pass
+    assert refusal.value.response.status_code == 403 and b"api_keys" in refusal.value.response.body
+    with realtime(cluster) as client:
+        client.until("session.created")
+        client.socket.close_socket()
+    eventually(
+        lambda: all(
+            not reply.json()["statistics"]["requests_in_progress"]
+            for reply in on_each_replica(cluster, "/v1/models/whisper").values()
+        )
+    )
+
+
 def test_a_caller_that_leaves_ends_its_work(cluster):
     def total(count):
         return sum(counts[count] for counts in statistics(cluster))
@@ -239,7 +264,8 @@ def test_sighup_deploys_a_good_file_and_ignores_a_bad_one(cluster):
     assert all(reply.ok for reply in on_each_replica(cluster, "/v1/models/t5").values())
 
     autoscaling = {"replicas": 1, "max_replicas": 2, "cpus_per_replica": 1, "target_requests": 2}
-    changed = {"ray": autoscaling | {"upscale_delay": 0}, "models": {"new": CONFIG["models"]["t5"]}}
+    models = {"new": CONFIG["models"]["t5"], "whisper": WHISPER}
+    changed = {"ray": autoscaling | {"upscale_delay": 0}, "models": models}
     write_config(cluster.folder, CONFIG | changed)
     job = submit(cluster, "The house is wonderful.\n" * 20 + "".join(NUMBERED))
     with under_load(cluster, 1) as seen:
@@ -260,9 +286,14 @@ def test_load_adds_a_replica(cluster):
     assert {status for status, _ in seen} == {200}
 
 
-def test_sigterm_leaves_no_process(cluster):
+def test_sigterm_finishes_an_open_turn_and_leaves_no_process(cluster):
     children = cluster.process.children(recursive=True)
-    cluster.process.terminate()
+    with realtime(cluster, "language=en") as client:
+        client.append(pcm("letter"))
+        client.update(turn_detection=None)  # Its answer shows that the audio has arrived.
+        cluster.process.terminate()
+        events, code = client.rest()
+    assert "letter" in transcripts(events)[0] and code == 1012
     assert cluster.process.wait(60) == 0
 
     def is_alive(process):
