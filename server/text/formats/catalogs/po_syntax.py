@@ -63,15 +63,29 @@ class Unit:
         return [flag.strip() for line in lines for flag in line.split(",") if flag.strip()]
 
 
+class _Limits:
+    """Only one entry is held at a time, so the one with the most comments sets the memory."""
+
+    def __init__(self, file: File) -> None:
+        self._budget, self._most_comments = Budget(file), 0
+
+    def check(self, unit: Unit, start: int, end: int) -> None:
+        """For the token between `start` and `end`."""
+        if end - unit.start(start) > MAX_ENTRY_CHARACTERS:
+            raise TooLarge(f"An entry has over {MAX_ENTRY_CHARACTERS} characters.", param="file")
+        if len(unit.comments) > self._most_comments:
+            self._most_comments += 1
+            self._budget.add()
+
+
 def parse(file: File, text: str) -> Iterator[Unit]:
     """Without the obsolete entries."""
     unit, keyword, strings = Unit(), "", list[str]()
-    budget, most_comments = Budget(file), 0
+    limits = _Limits(file)
     for token in checked(_TOKEN.finditer(text), file.context):
         kind = token.lastgroup
         start = token.start(kind) if kind else len(text.rstrip())
-        if kind and token.end() - unit.start(start) > MAX_ENTRY_CHARACTERS:
-            raise TooLarge(f"An entry has over {MAX_ENTRY_CHARACTERS} characters.", param="file")
+        limits.check(unit, start, token.end() if kind else start)
         if kind == "string" and keyword:
             strings.append(_unquoted(text, start, token[kind]))
             unit.fields[keyword].end = token.end()
@@ -99,9 +113,6 @@ def parse(file: File, text: str) -> Iterator[Unit]:
             unit.comments.clear()
         elif kind:
             unit.comments.append(Field(start, token.end(), token[kind]))
-            if len(unit.comments) > most_comments:  # Only one entry's are held at a time.
-                most_comments += 1
-                budget.add()
 
 
 def written(keyword: str, value: str, newline: str, *, wraps: bool = True) -> str:
