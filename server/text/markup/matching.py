@@ -24,9 +24,15 @@ _VERBATIM_BONUS = 2
 _LENGTH_COST = 1.5
 _DISTANCE_COST = 0.5
 _STRAY_PUNCTUATION_COST = 4
+# A phrase's first word gives the next ones away, so they gain little. These keep them in.
+_MISSING_WORD_COST = 1
+_DANGLING_WORD_COST = 1
+_LONGEST_SMALL_WORD = 3
 # The least score of a match that needs no warning, and its least lead over any other place.
 _SURE_SCORE = -2
 _SURE_LEAD = 0.35
+# Its least lead over the same place with a word more or less.
+_SURE_EDGE_LEAD = 0.3
 
 
 @dataclass(slots=True)
@@ -77,6 +83,8 @@ def ranked_windows(
     # Without scores, only its length tells where a phrase with a synonym in it ends.
     found = None if is_scored else verbatim(target, evidence.hint or phrase)
     length_cost = _LENGTH_COST * (1 if is_scored or found else 2.5)
+    fewest = min(len(phrase), len(evidence.hint or phrase))
+    dangles = [_is_small(token) and not _is_small(phrase[-1]) for token in target]
     windows = []
     for start in range(len(target)):
         rows = (_likenesses(hint, grams[start : start + longest]) for hint in hints)
@@ -88,15 +96,30 @@ def ranked_windows(
             score -= _STRAY_PUNCTUATION_COST * (
                 (punctuation[start] and opens_with_word) + (punctuation[end - 1] and ends_with_word)
             )
+            score -= _MISSING_WORD_COST * max(0, fewest - (end - start))
+            score -= _DANGLING_WORD_COST * (dangles[end - 1] and end - start > 1)
             score += _VERBATIM_BONUS * ((start, end) == found)
             windows.append(Window(score, start, end))
     return sorted(windows, key=lambda window: -window.score)
 
 
-def is_sure(chosen: Window, windows: Sequence[Window]) -> bool:
-    """`windows` are those that were free to be chosen, the best first."""
-    rivals = (w.score for w in windows if w.end <= chosen.start or w.start >= chosen.end)
-    return chosen.score >= max(_SURE_SCORE, next(rivals, -math.inf) + _SURE_LEAD)
+def is_found(windows: Sequence[Window]) -> bool:
+    """Whether the first of these ranked windows is clearly in the right place."""
+    if not windows:
+        return False
+    best = windows[0]
+    rivals = (w.score for w in windows if w.end <= best.start or w.start >= best.end)
+    return best.score >= max(_SURE_SCORE, next(rivals, -math.inf) + _SURE_LEAD)
+
+
+def is_sure(windows: Sequence[Window]) -> bool:
+    """Whether it is found, and its first and last words are clear too."""
+    leads = (windows[0].score - second.score for second in windows[1:2])
+    return is_found(windows) and min(leads, default=math.inf) >= _SURE_EDGE_LEAD
+
+
+def _is_small(token: str) -> bool:
+    return len(token) <= _LONGEST_SMALL_WORD and token.isalpha() and not is_spaceless(token[0])
 
 
 def _damped(gain: float, token: str) -> float:

@@ -4,6 +4,7 @@ import re
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from enum import Enum, auto
+from itertools import groupby
 
 
 class Role(Enum):
@@ -57,6 +58,14 @@ class Section:
 
 def joined(parts: Iterable[Part], escape: Callable[[str], str] = str) -> str:
     return "".join(escape(part) if isinstance(part, str) else part.markup for part in parts)
+
+
+def merged(parts: Iterable[Part]) -> list[Part]:
+    """With neighbouring texts as one, and no empty text."""
+    result: list[Part] = []
+    for is_text, run in groupby(filter(None, parts), lambda part: isinstance(part, str)):
+        result += ["".join(map(flat, run))] if is_text else run
+    return result
 
 
 def between_marks(parts: Iterable[Part]) -> list[str]:

@@ -16,8 +16,8 @@ from itertools import accumulate, groupby
 
 import numpy as np
 
-from ct2serve.text.markup.matching import Evidence, Span, Window, is_sure, ranked_windows
-from ct2serve.text.markup.passages import Mark, Part, Role, flat, partners
+from ct2serve.text.markup.matching import Evidence, Span, Window, is_found, is_sure, ranked_windows
+from ct2serve.text.markup.passages import Mark, Part, Role, flat, merged, partners
 from ct2serve.text.markup.writing import TOKEN, is_punctuation, is_spaceless
 
 # The model is asked about this many phrases of a sentence. Any others go by letters and position.
@@ -89,7 +89,7 @@ class Layout:
         parts: list[Part] = []
         for gap, space in enumerate(placer.spaces):
             parts += [*self._with_space(marks.get(gap, []), space), *placer.tokens[gap : gap + 1]]
-        return list(_merged(parts)), placer.is_sure
+        return merged(parts), placer.is_sure
 
     def _find_spans(self, parent: _Node) -> Iterator[Span]:
         for node in parent.children:
@@ -195,7 +195,7 @@ class _Placer:
             and not any(start < window.end and window.start < end for start, end in taken)
         ]
         is_doubtful = self.evidence.get((node.start, node.end), Evidence()).is_doubtful
-        self.is_sure &= bool(free) and is_sure(free[0], free) and not is_doubtful
+        self.is_sure &= is_sure(free) and not is_doubtful
         return free[0][1:] if free else (high, high)
 
     def _ranked(self, node: _Node) -> list[Window]:
@@ -210,7 +210,7 @@ class _Placer:
     def _gap_for(
         self, node: _Node, parent: _Node, gaps: Sequence[int], preferred: Sequence[int]
     ) -> int:
-        if (windows := self._ranked(node)) and is_sure(windows[0], windows):
+        if is_found(windows := self._ranked(node)):
             return min(preferred, key=lambda gap: abs(gap - windows[0].end))
         if node.start <= parent.start or node.start >= parent.end:
             return gaps[0] if node.start <= parent.start else gaps[-1]
@@ -240,9 +240,3 @@ class _Placer:
         anchors[len(source)] = len(target)
         places = np.interp(range(len(source) + 1), list(anchors), list(anchors.values()))
         return [float(place) for place in places]
-
-
-def _merged(parts: list[Part]) -> Iterator[Part]:
-    for is_text, group in groupby(filter(None, parts), lambda part: isinstance(part, str)):
-        run = list(group)
-        yield from ["".join(map(flat, run))] if is_text else run

@@ -32,7 +32,7 @@ def find_evidence(stages: Sequence[Stage], phrases: Sequence[Phrase]) -> list[Ev
             for index, windows in enumerate(map(windows_for, pairs, spans, evidence)):
                 stage.session.context.check()
                 spans[index] = windows[0][1:]
-                doubtful.update([] if is_sure(windows[0], windows) else [index])
+                doubtful.update([] if is_sure(windows) else [index])
     for index in doubtful:
         evidence[index].is_doubtful = True
     return evidence

@@ -2,12 +2,11 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
-from itertools import groupby
 
 from ct2serve.batching.context import RequestContext
 from ct2serve.text.approved.memory import Lookup
 from ct2serve.text.markup.glossary import Glossary
-from ct2serve.text.markup.passages import Part, Passage, Section
+from ct2serve.text.markup.passages import Part, Passage, Section, merged
 from ct2serve.text.markup.sentences import Segmented, Sentence, segment
 from ct2serve.text.markup.writing import KEPT_WORD
 from ct2serve.text.translation.pieces import pieces
@@ -161,7 +160,7 @@ class _Writer:
         for index, rank in enumerate(self._ranks):
             parts = piece.rebuilt([result.ranked(rank) for result in results])
             self._changed[index] |= parts is not piece.passage.parts
-            self._parts[index] += _compact(parts)
+            self._parts[index] += merged(parts)  # A string takes 50 bytes beyond its characters.
         for sentence, result in zip(piece.sentences, results, strict=True):
             if isinstance(sentence, Recalled):
                 self._sentences += sentence.sentences
@@ -193,13 +192,6 @@ class _Writer:
         content, *alternatives = dict.fromkeys(map("".join, self._texts))
         score = self._score / (self._scored or 1)
         return Translated(content, score, self._warnings, alternatives, self._recalled)
-
-
-def _compact(parts: list[Part]) -> Iterator[Part]:
-    """Neighbouring texts as one, since each string takes 50 bytes beyond its characters."""
-    for is_text, group in groupby(parts, lambda part: isinstance(part, str)):
-        run = list(group)
-        yield from ["".join(map(str, run))] if is_text else run
 
 
 def _excerpt(text: str) -> str:

@@ -36,10 +36,6 @@ GERMAN = {
             "Ich habe ein <i>rotes</i> Auto <u>gekauft</u>.",
         ),
         ("<p>Switch\n\tthe lamp\r\n\n\toff.</p>", "<p>Schalten Sie die Lampe aus.</p>"),
-        (
-            "Press <b>the red button</b> to start.",
-            "Drücke <b>die rote Schaltfläche</b> zum Starten.",
-        ),
         ("It is 10&nbsp;km away.", "Es sind bis dahin 10&nbsp;km."),
         ("Yes,<sup>1</sup> he came.", "Ja,<sup>1</sup> er ist gekommen."),
         ("Yes, <!-- x -->he came.", "Ja, <!-- x -->er ist gekommen."),
@@ -49,6 +45,13 @@ GERMAN = {
 def test_inline_tags_go_around_the_matching_words_of_a_whole_sentence(fake, page, expected):
     result = fake(phrasebook(GERMAN)).translate(page, format="html")
     assert (result.text, result.warnings) == (expected, [])
+
+
+def test_a_phrase_that_ends_in_a_synonym_is_placed_by_its_length_with_a_warning(fake):
+    page = "Press <b>the red button</b> to start."
+    result = fake(phrasebook(GERMAN)).translate(page, format="html")
+    assert result.text == "Drücke <b>die rote Schaltfläche</b> zum Starten."
+    assert "right words" in result.warnings[0]
 
 
 def test_a_tag_with_no_words_left_is_kept_and_reported(fake):

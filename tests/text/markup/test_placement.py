@@ -6,6 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from ct2serve.text.markup.matching import Evidence, Window, is_found, is_sure, ranked_windows
 from ct2serve.text.model.engine import Hypothesis, Scoring
 from tests.text.helpers import phrasebook
 
@@ -67,3 +68,22 @@ def test_a_tag_around_any_characters_comes_back_once(shouting, texts):
     before, inside, after = (re.sub(r"[<>&]", "", text) for text in texts)
     result = shouting.translate(f"Go{before}<b>{inside}</b>{after} on", format="html")
     assert re.findall("</?b>", result.text) == ["<b>", "</b>"]
+
+
+@pytest.mark.parametrize(
+    ("phrase", "target", "gains", "expected"),
+    [
+        ("ten weeks", "Wir blieben zehn Wochen dort", [-7, -7, 8, 0, -5], "zehn Wochen"),
+        ("letter", "Voici une missive à lui", [-7, -3, 3, 1.2, -5], "missive"),
+    ],
+)
+def test_a_phrase_keeps_its_last_word_and_gains_no_small_one(phrase, target, gains, expected):
+    source, tokens = f"We have here {phrase} again".split(), target.split()
+    best = ranked_windows(source, (3, len(source) - 1), tokens, Evidence(gains=gains))[0]
+    assert " ".join(tokens[best.start : best.end]) == expected
+
+
+def test_a_clear_place_with_an_unclear_edge_is_doubtful():
+    windows = [Window(3, 1, 3), Window(2.9, 1, 2), Window(-4, 4, 5)]
+    assert is_found(windows) and not is_sure(windows)
+    assert is_sure(windows[::2])
