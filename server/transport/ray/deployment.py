@@ -40,6 +40,8 @@ def bind(
         log.warning(
             "Each replica counts requests_per_minute for itself, so a key gets more in all."
         )
+    if limits.wyoming_port is not None:
+        log.warning("server.wyoming_port is not served under Ray.")
     variables = (*_PASSED_ON, *(key.env for key in (*limits.api_keys, *limits.admin_keys)))
     passed_on = {name: os.environ[name] for name in variables if name and name in os.environ}
     if not settings.gpus_per_replica:
