@@ -88,7 +88,8 @@ def main() -> None:
     print(
         f"{job['seconds']:.0f} s of audio in {len(wav) / 1e6:.0f} MB: "
         f"the job took {job['finished_at'] - job['created_at']:.0f} s, "
-        f"and the longest of {len(caller.waits_s)} requests {max(caller.waits_s):.1f} s. "
+        f"the upload {caller.waits_s[0]:.1f} s, and the longest other request "
+        f"{max(caller.waits_s[1:]):.1f} s. "
         f"WER {word_error_rate([reference], [text]):.1f}, {cues} cues, "
         f"{len(job['warnings'])} warnings."
     )

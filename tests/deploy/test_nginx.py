@@ -7,9 +7,13 @@ from contextlib import closing
 
 import pytest
 
+from ct2serve.config.schema import Config
+from ct2serve.service import Service
 from tests.deploy.proxy import NGINX, run_nginx
 from tests.fakes import fake_service, in_background
+from tests.realtime import COMPLETED, pcm, realtime
 from tests.servers import eventually, serve
+from tests.speech.conftest import TINY
 
 pytestmark = pytest.mark.skipif(not NGINX, reason="no nginx")
 
@@ -28,37 +32,31 @@ def test_a_large_job_passes_and_its_id_stays_out_of_the_log(tmp_path):
     assert "POST 202" in log and path.rpartition("/")[2] not in log
 
 
-@pytest.mark.parametrize(
-    ("request_head", "reply_head"),
-    [
-        ("/v1/realtime HTTP/1.1\r\nUpgrade: websocket\r\nConnection: Upgrade", "101 OK"),
-        ("/v1/chat/completions HTTP/1.1", "200 OK\r\nContent-Length: 100"),
-    ],
-    ids=["websocket", "stream"],
-)
-def test_bytes_reach_the_caller_while_the_connection_is_open(tmp_path, request_head, reply_head):
+def test_a_live_stream_passes_from_the_servers_own_page(tmp_path):
+    service = Service(Config.model_validate({"models": {"whisper": TINY}}))
+    with serve(service) as server, run_nginx(tmp_path, server.url) as proxy:
+        tls = ssl.create_default_context(cafile=proxy.certificate)
+        options = {"ssl": tls, "origin": proxy.url, "subprotocols": ["realtime"]}
+        with realtime(proxy, "language=en", **options) as client:
+            client.append(pcm("garden", 1))
+            assert "garden" in client.until(COMPLETED)[-1]["transcript"]
+            client.finish()
+
+
+def test_a_replys_first_bytes_reach_the_caller_before_its_end(tmp_path):
     has_arrived = threading.Event()
 
     def upstream(listener):
         with closing(listener.accept()[0]) as connection:
-            asked = connection.recv(4096).decode().lower()
-            connection.sendall(f"HTTP/1.1 {reply_head}\r\n\r\nfirst".encode())
-            has_arrived.wait(30)
-            return asked
+            connection.recv(4096)
+            connection.sendall(b"HTTP/1.1 200 OK\r\nContent-Length: 100\r\n\r\nfirst")
+            return has_arrived.wait(30)
 
     with socket.create_server(("127.0.0.1", 0)) as listener:
         listener.settimeout(30)
         with run_nginx(tmp_path, f"http://127.0.0.1:{listener.getsockname()[1]}") as proxy:
-            asked = in_background(upstream, listener)
-            tls = ssl.create_default_context(cafile=proxy.certificate)
-            plain = socket.create_connection(("127.0.0.1", proxy.port), timeout=10)
-            with tls.wrap_socket(plain, server_hostname="127.0.0.1") as caller:
-                caller.sendall(f"GET {request_head}\r\nHost: test\r\n\r\n".encode())
-                received = b""
-                while b"first" not in received:
-                    received += (more := caller.recv(4096))
-                    assert more
-            has_arrived.set()
-    assert received.startswith(f"HTTP/1.1 {reply_head[:3]}".encode())
-    for header in ("upgrade: websocket", "connection: upgrade"):
-        assert (header in asked.result()) == reply_head.startswith("101")
+            was_waiting = in_background(upstream, listener)
+            with proxy.get("/v1/chat/completions", stream=True) as reply:
+                assert reply.raw.read(5) == b"first"
+                has_arrived.set()
+    assert was_waiting.result()
