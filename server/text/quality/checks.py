@@ -84,6 +84,9 @@ def find_fault(source: str, target: str, languages: Languages, limits: Threshold
 def loses_partner(source: str, target: str) -> bool:
     if not _BRACKET.search(target):
         return False
+    # Angle brackets also compare and point, so they count only if the source has a pair.
+    if 0 < source.count("<") == source.count(">") and target.count("<") != target.count(">"):
+        return True
     return not _is_balanced(target) and _is_balanced(source) and not _SINGLE_QUOTE.search(source)
 
 
@@ -203,5 +206,5 @@ def _is_copy(source_words: list[str], target_words: list[str], languages: Langua
 def _is_balanced(text: str) -> bool:
     return len(_QUOTE.findall(text)) % 2 == 0 and all(
         sum(map(text.count, opening)) == sum(map(text.count, closing))
-        for opening, closing in [("(（", ")）"), ("[", "]"), ("「", "」"), ("<", ">")]
+        for opening, closing in [("(（", ")）"), ("[", "]"), ("「", "」")]
     )

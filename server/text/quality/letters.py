@@ -15,7 +15,7 @@ import regex
 from ct2serve.text.quality.values import Languages, locale_of
 
 # SentencePiece puts spaces around its sign for an unknown token.
-_BROKEN_WORD = regex.compile(r"(?<=^|[ \p{P}]) ?⁇ (\p{Ll}{1,40})(?!\p{L}| ⁇)")
+_BROKEN_WORD = regex.compile(r"(?:^ ?|(?<=[ \p{P}]) )⁇ (\p{Ll}{1,40})(?!\p{L}| ⁇)")
 _MOST_SPELLINGS = 8
 # Scoring takes time for each word, and those far before the broken one hardly matter.
 _WORDS_BEFORE = 6

@@ -35,6 +35,9 @@ _DASH = re.compile(r"[-−–－]")
 _SPACELESS = regex.compile(rf"[{SPACELESS}\p{{Hangul}}]")
 _PRICE_END = re.compile(r"[$€£¥₹] ?(?:\d++[.,](?=\d))*+(\d++)")
 _CURRENCY = regex.compile(r"\p{Sc}|\b[A-Z]{3}\s?\d")
+_CURRENCY_CODES = {"$": "USD", "€": "EUR", "£": "GBP", "¥": "JPY", "₹": "INR"}
+# An amount with the sign before it and the words after it, as in "2 millions de dollars".
+_AMOUNT = re.compile(r".{0,2}\d[^\d,.;:]{0,25}")
 _TIME = re.compile(r"([01]?\d|2[0-4]):([0-5]\d)(?::[0-5]\d)?")
 _HOUR = r"(1[0-2]|0?[1-9])(?:[:.]([0-5]\d(?::[0-5]\d)?))?"
 # "11:30 pm", or a range in which only the end says which half of the day it is.
@@ -76,7 +79,7 @@ def loses_value(source: str, target: str, languages: Languages) -> bool:
         return False
     if _NEGATIVE.search(source) and not _DASH.search(target):
         return True
-    if _lacks_scale(source, target, languages):
+    if _lacks_scale(source, target, languages) or _changes_currency(source, target, languages):
         return True
     if numbers == _NUMBER.findall(target):
         return _lacks_currency(source, target)
@@ -159,6 +162,29 @@ def _scales(language: str | None) -> dict[int, re.Pattern[str]]:
         for scale, own in names.items()
         if not any(map(_SPACELESS.search, own))
     }
+
+
+def _changes_currency(source: str, target: str, languages: Languages) -> bool:
+    """The source's currency has gone, and an amount is in another, as in "£5" to "5 Euro"."""
+    if not (signs := [sign for sign in _CURRENCY_CODES if sign in source and sign not in target]):
+        return False
+    ours, theirs = map(_currencies, languages)
+    amounts = " ".join(_AMOUNT.findall(target))
+    return any(not theirs[sign].search(target) for sign in signs) and any(
+        pattern.search(amounts) and not ours[sign].search(source)
+        for sign, pattern in theirs.items()
+    )
+
+
+@lru_cache(maxsize=512)
+def _currencies(language: str | None) -> dict[str, re.Pattern[str]]:
+    """For each sign: itself, its code, or a word of its name in the language."""
+    names = locale.currencies if (locale := locale_of(language)) else {}
+    patterns = {}
+    for sign, code in _CURRENCY_CODES.items():
+        words = "|".join([code, *re.findall(r"\w{4,}", names.get(code, ""))])
+        patterns[sign] = re.compile(rf"(?i)[{sign}]|(?<![^\W\d])(?:{words})\w?\b")
+    return patterns
 
 
 def _lacks_currency(source: str, target: str) -> bool:

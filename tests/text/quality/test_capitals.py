@@ -63,3 +63,8 @@ class Scorer:
 )
 def test_a_missing_capital_is_restored_only_on_clear_evidence(scores, expected):
     assert with_letters_restored(Scorer(scores), [("The oil", "Das  ⁇ l")]) == [expected]
+
+
+def test_an_unknown_token_inside_a_word_is_no_capital():
+    pair = ("Leave", "Bitte l ⁇ sst")
+    assert with_letters_restored(Scorer({"ässt": 0}), [pair]) == [pair[1]]

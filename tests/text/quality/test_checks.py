@@ -137,6 +137,7 @@ def test_warnings_are_capped_and_the_rest_counted(echoing):
         ("Page 1 of 9", "Page 1 of 9", "COPIED"),
         ("New York", "New York", None),
         ("Type <a name> here.", "Gib <einen Namen ein.", "UNBALANCED"),
+        ("Open the File menu.", "Öffne Menü > Datei.", None),
         ("Wait for me.", "...", "EMPTY"),
     ],
 )
