@@ -19,7 +19,7 @@ from pathlib import Path
 
 from benchmarks import sample_files as samples
 from benchmarks.sample_catalogs import CATALOGS
-from ct2serve.hosting.resources.process import return_freed_memory
+from ct2serve.hosting.resources.process import freeze_imports, return_freed_memory
 from ct2serve.text.pipeline import FileOptions, TextOptions
 from tests.fakes import fake_service, shout
 
@@ -30,12 +30,19 @@ CASES: dict[str, Callable[[int], bytes]] = {
     "many.texts": samples.plain_text,
     "paragraphs.html": samples.html_page,
     "one-block.html": partial(samples.html_page, one_block=True),
+    "attributes.html": partial(samples.html_page, with_title=True),
+    "page.md": samples.markdown,
     "cues.srt": samples.subtitles,
     "cues.vtt": partial(samples.subtitles, vtt=True),
     "short-paragraphs.docx": lambda size: samples.docx_with_paragraphs(size // 50),
     "formatted.docx": samples.docx_with_runs,
     "one-paragraph.docx": partial(samples.docx_with_runs, one_paragraph=True),
     "picture.docx": lambda size: samples.docx_with_picture(min(100 * size, 199 * 2**20)),
+    "slide.pptx": samples.presentation,
+    "cells.xlsx": samples.workbook,
+    "paragraphs.odt": samples.open_document,
+    "cells.ods": partial(samples.open_document, in_cells=True),
+    "chapter.epub": samples.book,
     **CATALOGS,
 }
 
@@ -69,6 +76,7 @@ def measure(case: str, size: int) -> Cost:
         cost.longest_step_s, checked_at = max(cost.longest_step_s, now - checked_at), now
         return False
 
+    freeze_imports()
     with fake_service(engine, server={"request_timeout": 3600}) as service:
         service.translate("<p>Warm <b>up</b>.</p>", format="html")
         return_freed_memory()
@@ -79,7 +87,10 @@ def measure(case: str, size: int) -> Cost:
         if texts:
             service.translate_texts(texts, TextOptions(), context)
         else:
-            options = FileOptions(format="xml" if case.endswith(".xml") else "text")
+            options = FileOptions(
+                format="xml" if case.endswith(".xml") else "text",
+                html_attributes=case == "attributes.html",
+            )
             service.translate_document(case, BytesIO(source), options, context).text.close()
         caller_left()
         cost.cpu_s, cost.peak_bytes = time.process_time() - started, _memory("VmHWM") - before

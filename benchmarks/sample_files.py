@@ -77,8 +77,11 @@ def markdown(size: int) -> bytes:
     return _filled(item.format, size)
 
 
-def html_page(size: int = 10_000_000, *, one_block: bool = False) -> bytes:
-    sentence = 'Room {0} has <a href="/doors/{0}">a red door</a> and a lamp. '
+def html_page(
+    size: int = 10_000_000, *, one_block: bool = False, with_title: bool = False
+) -> bytes:
+    title = ' title="See door {0}"' * with_title
+    sentence = f'Room {{0}} has <a href="/doors/{{0}}"{title}>a red door</a> and a lamp. '
     return _filled((sentence if one_block else f"<p>{sentence}</p>\n").format, size)
 
 

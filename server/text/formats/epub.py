@@ -28,6 +28,7 @@ _CONTAINER, _ENCRYPTION = "META-INF/container.xml", "META-INF/encryption.xml"
 _PACKAGE, _CONTENTS = "application/oebps-package+xml", "application/x-dtbncx+xml"
 _CHAPTERS = ("application/xhtml+xml", "text/html")
 _DUBLIN_CORE = "http://purl.org/dc/elements/1.1/"
+_LONGEST_DESCRIPTION = 2**15
 _TAG = re.compile(r"</?[a-zA-Z]")
 
 
@@ -35,14 +36,16 @@ def read_file(file: File) -> Iterator[Section]:
     archive = Archive(file, ".epub")
     if _CONTAINER not in archive.names:
         raise InvalidRequest("The file is a zip archive but no EPUB.", param="file")
-    types = dict(_listed(archive, file, _CONTAINER, "rootfile", "full-path"))
+    names = {name.casefold(): name for name in archive.names} | {n: n for n in archive.names}
+    listed = partial(_listed, archive, file, names)
+    types = dict(listed(_CONTAINER, "rootfile", "full-path"))
     if not (packages := [name for name, kind in types.items() if kind == _PACKAGE]):
         raise InvalidRequest(f"{_CONTAINER} names no book that is in the file.", param="file")
     for package in packages:
-        types |= _listed(archive, file, package, "item", "href")
+        types |= listed(package, "item", "href")
     texts = {name for name, kind in types.items() if kind in (_PACKAGE, _CONTENTS, *_CHAPTERS)}
     if _ENCRYPTION in archive.names:  # Books that anyone may read have it too, for their fonts.
-        encrypted = _listed(archive, file, _ENCRYPTION, "CipherReference", "URI")
+        encrypted = listed(_ENCRYPTION, "CipherReference", "URI")
         if any(name in texts for name, _ in encrypted):
             raise InvalidRequest("The book is protected by DRM.", param="file")
     largest = max((archive.size(name) for name in texts if types[name] in _CHAPTERS), default=0)
@@ -59,11 +62,10 @@ def read_file(file: File) -> Iterator[Section]:
 
 
 def _listed(
-    archive: Archive, file: File, part: str, tag: str, key: str
+    archive: Archive, file: File, names: dict[str, str], part: str, tag: str, key: str
 ) -> Iterator[tuple[str, str]]:
     """The name and media type of each of the archive's parts that such an element points to."""
     folder = "" if part.startswith("META-INF/") else posixpath.dirname(part)
-    names = {name.casefold(): name for name in archive.names} | {n: n for n in archive.names}
     chunks, dialect = archive.xml_chunks(part), xml.Dialect(allow_doctype=True)
     for found in xml.parse(chunks, part, file.context, lambda each, _: each.name == tag, dialect):
         if isinstance(found, Element):
@@ -115,7 +117,12 @@ class _Description:
 
     def __init__(self, element: Element, file: File) -> None:
         self._element = element
-        self._sections = list(html.read_text(element.text(), file.context, file.join_lines))
+        text = element.text()
+        if len(text) > _LONGEST_DESCRIPTION:
+            raise TooLarge(
+                f"A book's description may have {_LONGEST_DESCRIPTION} characters.", param="file"
+            )
+        self._sections = list(html.read_text(text, file.context, file.join_lines))
         self.passages = [passage for section in self._sections for passage in section.passages]
 
     def write(self, translations: list[list[Part]]) -> None:

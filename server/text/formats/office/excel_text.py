@@ -85,7 +85,14 @@ def _spell(text: str, run: Run) -> str:
     return text_element(xml.escape(escaped(text)), run.text_tag)
 
 
-class PageHeader:
+def page_header(element: Element, file: File) -> "_PageHeader | None":
+    if len(element.text()) > _LONGEST_CELL:
+        file.warn(TOO_LONG)
+        return None
+    return _PageHeader(element, file)
+
+
+class _PageHeader:
     """Such as `&L&"Arial,Bold"Draft&RPage &P of &N`. No sentence crosses a change of layout."""
 
     def __init__(self, element: Element, file: File) -> None:

@@ -12,6 +12,9 @@ from ct2serve.text.formats.office.runs import NON_BREAKING_HYPHEN, Atom, Item, R
 from ct2serve.text.markup.passages import Mark, Part, Passage, Role
 
 _TANGLED = "A paragraph was left untranslated, because its links and fields overlap."
+_OVERGROWN = "A paragraph was left untranslated, because its formatting is too large to repeat."
+# A run's properties are written again after each interruption, which could multiply a file's size.
+_MOST_GROWTH = 8
 # In one paragraph. Further ones are wide gaps in its text.
 _MAX_BLANKS = 1000
 _WIDE_GAP = re.compile(r"(?:\t|[ ]{3})\s*+")
@@ -145,7 +148,11 @@ class Paragraph:
             self._file.warn(_TANGLED)
             return
         pieces = [self._head]
+        room = _MOST_GROWTH * (self._element.end - self._element.start)
         for run, group in checked(groupby(atoms, lambda atom: atom.run), self._file.context):
+            if run and (room := room - len(run.opening)) < 0:
+                self._file.warn(_OVERGROWN)
+                return
             content = "".join(self._written(group, run))
             pieces.append(run.opening + content + run.closing if run else content)
         self._element.replacement = "".join(pieces) + self._tail

@@ -20,9 +20,9 @@ from ct2serve.text.formats.base.xml import Element
 from ct2serve.text.formats.office import drawing
 from ct2serve.text.formats.office.excel_text import (
     ColumnNames,
-    PageHeader,
     RichText,
     escaped,
+    page_header,
     unescaped,
 )
 from ct2serve.text.formats.office.formulas import COMPUTED_TEXT, PIVOT_TABLES, Formulas
@@ -39,7 +39,7 @@ _NAMED = re.compile(
 )
 _NAME = re.compile(r"""(?<!\S)(?:name|totalsRowLabel)\s*+=\s*+(?:"([^"]*+)"|'([^']*+)')""")
 # In `Sales[Price]` or `[@[Unit price]]`. An apostrophe escapes the next character.
-_COLUMN = re.compile(r"\[@?((?:[^\[\]']|'.){1,600}+)\]")
+_COLUMN = re.compile(r"(?<!')\[@?((?:[^\[\]']|'.){1,600}+)\]")
 _HEADERS = {page + kind for page in ("odd", "even", "first") for kind in ("Header", "Footer")}
 _ATTRIBUTES: dict[str, dict[str, int | None]] = {
     "dataValidation": {"promptTitle": 32, "prompt": 255, "errorTitle": 32, "error": 255},
@@ -98,7 +98,7 @@ class _Workbook:
         if name == "tableColumn":
             return self._column
         if name in _HEADERS and parent == "headerFooter":
-            return PageHeader
+            return page_header
         if name in _ATTRIBUTES:
             return attributes_of(element, _ATTRIBUTES[name])
         if name == "sheet":

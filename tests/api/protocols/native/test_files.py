@@ -4,7 +4,6 @@ import io
 import json
 from urllib.parse import unquote
 
-import docx
 import pytest
 from werkzeug.http import parse_options_header
 
@@ -13,6 +12,8 @@ from ct2serve.api.protocols.native import files
 from ct2serve.errors import NotFound, TooLarge
 from tests.api.conftest import UNTRANSLATABLE
 from tests.servers import eventually
+from tests.text.formats.office.samples import MAKERS
+from tests.text.helpers import unzipped
 
 PAIR = {"source": "en", "target": "de"}
 CUE = b"1\r\n00:00:01,000 --> 00:00:02,000\r\n"
@@ -56,13 +57,17 @@ def test_only_the_text_changes(server, send, name, content, expected):
 
 
 @both_routes
-def test_a_word_document(server, send):
-    document, file = docx.Document(), io.BytesIO()
-    document.add_paragraph("The house is small and very old.")
-    document.save(file)
-    reply = send(server, "a.docx", file.getvalue(), source="auto")
-    (paragraph,) = docx.Document(io.BytesIO(reply.content)).paragraphs
-    assert paragraph.text == "THE HOUSE IS SMALL AND VERY OLD."
+@pytest.mark.parametrize("name", MAKERS)
+def test_a_zipped_document(server, send, name):
+    source = MAKERS[name]([[("The house is small and very old.", False)]])
+    parts = unzipped(send(server, name, source, source="auto").content)
+    assert b">THE HOUSE IS SMALL AND VERY OLD.<" in b"".join(parts.values())
+
+
+def test_attributes_are_translated_only_on_request(server):
+    page = b'<img alt="A cat">'
+    assert native(server, "a.html", page).content == stored(server, "a.html", page).content == page
+    assert native(server, "a.html", page, html_attributes="true").content == b'<img alt="A CAT">'
 
 
 @both_routes

@@ -10,6 +10,7 @@ from tests.fakes import Turnstile, fake_service
 from tests.servers import eventually, serve
 from tests.speech.fakes import scripted_service
 from tests.speech.recordings import FOLDER
+from tests.text.formats.office.samples import MAKERS
 
 ANN, BOB = ({"Authorization": f"Bearer {key}"} for key in ("ann", "bob"))
 PAGE = b"<p>One <b>bold</b> word at https://example.org today.</p><p>Two &amp; three.</p>"
@@ -70,6 +71,8 @@ def word_file():
         ("ü.TXT", "\ufeffOne café.\r\n\r\nTwo.".encode("utf-16-le")),
         ("a.txt", f"One. {UNTRANSLATABLE} page.".encode()),
         ("a.txt", b""),
+        ("a.md", b"# One *word*\n"),
+        *(pytest.param(name, make([[("One", True)]]), id=name) for name, make in MAKERS.items()),
         ("a.pot", b'msgid "One %s"\nmsgstr ""\n'),
         ("a.yml", b"en:\n  a: One word\n"),
         ("strings.xml", b'<resources><string name="a">One word</string></resources>'),

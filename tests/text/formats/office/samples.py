@@ -9,6 +9,7 @@ import pptx
 from openpyxl.cell.rich_text import CellRichText, TextBlock
 from openpyxl.cell.text import InlineFont
 
+from benchmarks.sample_files import book_parts
 from tests.text.helpers import zipped
 
 _NAMESPACES = " ".join(
@@ -71,6 +72,11 @@ def odf_sheet(rows):
     return f"<office:spreadsheet><table:table>{rows}</table:table></office:spreadsheet>"
 
 
+def book(paragraphs):
+    runs = ((("<b>{}</b>" if b else "{}").format(escape(t)) for t, b in p) for p in paragraphs)
+    return zipped(book_parts("".join(f"<p>{''.join(own)}</p>" for own in runs)))
+
+
 CELL = '<table:table-cell office:value-type="string">{}</table:table-cell>'
 MAKERS = {
     "a.docx": word_document,
@@ -79,4 +85,5 @@ MAKERS = {
     "a.odt": lambda p: odf_file(f"<office:text>{odf_paragraphs(p)}</office:text>"),
     "a.odp": lambda p: odf_file(odf_paragraphs(p, "<drawing:text-box>{}</drawing:text-box>")),
     "a.ods": lambda p: odf_file(odf_sheet(odf_paragraphs(p, CELL))),
+    "a.epub": book,
 }

@@ -218,3 +218,11 @@ def test_a_paragraph_keeps_its_structure_with_a_careless_model(mangling, content
     for kind in re.findall('fldCharType="(.*?)"', after):
         depth += {"begin": 1, "end": -1}.get(kind, 0)
         assert depth >= (kind == "separate")
+
+
+def test_large_properties_are_not_repeated_until_they_fill_the_memory(shouting):
+    first = run("some words ", f'<w:lang w:val="{"x" * 50_000}"/>')
+    source = word_file(f"<w:p>{first}{(run('one', '<w:b/>') + run(' more word. ')) * 50}</w:p>")
+    result = translate_file(shouting, "a.docx", source)
+    assert unzipped(result.text) == unzipped(source)
+    assert "too large to repeat" in result.warnings[0]

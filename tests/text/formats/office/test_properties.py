@@ -38,7 +38,9 @@ def test_an_engine_that_returns_its_input_changes_no_part(echoing, name):
     for seed in range(3):
         source = MAKERS[name](paragraphs(seed))
         result = translate_file(echoing, name, source)
-        assert list(unzipped(result.text).items()) == list(unzipped(source).items())
+        parts = unzipped(source).items()
+        expected = [(part, data.replace(b"language>en<", b"language>de<")) for part, data in parts]
+        assert list(unzipped(result.text).items()) == expected
 
 
 @pytest.mark.parametrize("name", MAKERS)
