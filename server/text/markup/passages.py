@@ -54,6 +54,8 @@ class Section:
     write: Callable[[list[list[Part]]], str]
     # Its length in the source, which bounds how many sections wait in memory.
     size: int = 0
+    # What else in the document its translation depends on, such as the links to a heading.
+    depends_on: str = ""
 
 
 def joined(parts: Iterable[Part], escape: Callable[[str], str] = str) -> str:

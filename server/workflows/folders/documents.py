@@ -11,7 +11,7 @@ from itertools import chain
 
 from ct2serve.config.encodings import Decoded
 from ct2serve.workflows.folders.diff import gaps, matches
-from ct2serve.workflows.folders.paragraphs import lines_of, paragraphs_of
+from ct2serve.workflows.folders.paragraphs import Paragraph, lines_of, paragraphs_of
 from ct2serve.workflows.folders.records import (
     Action,
     Policy,
@@ -50,9 +50,12 @@ class DocumentUpdate:
         self._renderer, self._source = renderer, source
         self._draft = renderer.draft(source)
         self._paragraphs = paragraphs_of(self._draft)
-        self._sources = [
-            digest("\n".join(own.lines(self._draft)).rstrip()) for own in self._paragraphs
-        ]
+        self._sources = list(map(self._source_digest, self._paragraphs))
+
+    def _source_digest(self, paragraph: Paragraph) -> str:
+        """The same lines may be code in one version, and text in the next."""
+        context = "".join(f"\0{self._draft.pieces[n].depends_on}" for n in paragraph.pieces)
+        return digest("\n".join(paragraph.lines(self._draft)).rstrip() + context)
 
     def first(self) -> Update:
         rendering = self._renderer.translation(self._source)

@@ -34,6 +34,7 @@ class Piece:
     text: str
     # Whether it has anything to translate.
     has_words: bool
+    depends_on: str
 
 
 @dataclass
@@ -137,7 +138,7 @@ class Renderer:
             as_saved = text.encode(encoding, "xmlcharrefreplace").decode(encoding)
             parts = (part for passage in section.passages for part in passage.parts)
             has_words = any(isinstance(part, str) and has_letters(part) for part in parts)
-            rendering.pieces.append(Piece(as_saved, has_words))
+            rendering.pieces.append(Piece(as_saved, has_words, section.depends_on))
             return text
 
         file.small_sections = True

@@ -145,3 +145,16 @@ def test_the_diff_matches_equal_items_in_order():
         assert all(old[a] == new[b] for a, b in found.items())
         assert list(found.values()) == sorted(set(found.values()))
         assert bool(found) == bool(set(old) & set(new))
+
+
+@pytest.mark.parametrize(
+    ("before", "after"),
+    [
+        ("# Setup\n\nOne.\n", "# Setup\n\nSee [this](#setup).\n"),
+        ("One.\n\n    Two.\n", "- One.\n\n    Two.\n"),
+    ],
+)
+def test_a_paragraph_is_due_when_a_change_elsewhere_alters_it(project, before, after):
+    project["en/a.md"] = before
+    project.run()["en/a.md"] = after
+    assert project.run()["de/a.md"] == project.run(output="new")["new/a.md"]

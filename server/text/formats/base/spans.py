@@ -15,6 +15,7 @@ class Span:
     passages: Sequence[Passage]
     # The span's new text, escaped as the format needs, from the translated parts of each passage.
     write: Callable[[list[list[Part]]], str]
+    depends_on: str = ""
 
 
 def replace_spans(text: str, spans: Iterable[Span]) -> Iterator[Section]:
@@ -26,7 +27,7 @@ def replace_spans(text: str, spans: Iterable[Span]) -> Iterator[Section]:
             yield verbatim(text[position : span.start])
         source = text[span.start : span.end]
         yield (
-            section(source, span.passages, span.write)
+            section(source, span.passages, span.write, span.depends_on)
             if source
             else Section(span.passages, span.write)
         )
@@ -35,7 +36,10 @@ def replace_spans(text: str, spans: Iterable[Span]) -> Iterator[Section]:
 
 
 def section(
-    source: str, passages: Sequence[Passage], write: Callable[[list[list[Part]]], str]
+    source: str,
+    passages: Sequence[Passage],
+    write: Callable[[list[list[Part]]], str],
+    depends_on: str = "",
 ) -> Section:
     """If no passage changes, `source` stays as it is, with its own quoting and escapes."""
 
@@ -44,7 +48,7 @@ def section(
         unchanged = passages and all(parts is passage.parts for parts, passage in rows)
         return source if unchanged else write(translations)
 
-    return Section(passages, written, len(source))
+    return Section(passages, written, len(source), depends_on)
 
 
 def verbatim(source: str) -> Section:

@@ -84,6 +84,9 @@ class _Anchors:
                 f"Check the links within the page: {len(self._unmatched)} of them, such as "
                 f"#{first}, matched no heading."
             )
+        return self.tags(block)
+
+    def tags(self, block: Block) -> str:
         return "".join(f'<a id="{escape(name)}"></a>' for name in self._ids.get(block.start, ()))
 
 
@@ -96,4 +99,4 @@ def _span(text: str, block: Block, paragraph: Paragraph, anchors: _Anchors) -> S
         written = paragraph.write(translations)
         return anchors.before(block) + written if written else text[block.start : block.end]
 
-    return Span(block.start, block.end, paragraph.passages, write)
+    return Span(block.start, block.end, paragraph.passages, write, anchors.tags(block))
