@@ -3,12 +3,11 @@
 import re
 from collections.abc import Callable, Iterable, Iterator
 from html import unescape
-from itertools import groupby
 
 from ct2serve.text.formats.base import xml
 from ct2serve.text.formats.base.file import File
 from ct2serve.text.formats.base.xml import Element, Text
-from ct2serve.text.markup.passages import Mark, Part, Role
+from ct2serve.text.markup.passages import Mark, Part, Role, merged
 
 _DECLARED = re.compile(rb"""\A<\?xml[^>]{0,100}?encoding\s*=\s*["']([\w-]{1,40})""")
 _REFERENCE = re.compile(r"&(?:#\w++|quot|apos);")
@@ -132,7 +131,7 @@ class Content:
                 place = sources.index(_CDATA_START) + 1
                 self._cdata[index] = "".join(sources[:place]), "".join(sources[place + 1 :])
                 return [inside.source]
-        return list(merged(part for node in nodes for part in self._part(node)))
+        return merged(part for node in nodes for part in self._part(node))
 
     def _part(self, node: Text | Mark) -> Iterator[Part]:
         if isinstance(node, Mark):
@@ -162,9 +161,3 @@ class Content:
         for sign in {sign for sign in set(text) if not sign.encode(self._encoding, "ignore")}:
             text = text.replace(sign, f"{_CDATA_END}&#{ord(sign)};{_CDATA_START}")
         return text
-
-
-def merged(parts: Iterable[Part]) -> Iterator[Part]:
-    for is_text, group in groupby(parts, lambda part: isinstance(part, str)):
-        run = list(group)
-        yield from ["".join(map(str, run))] if is_text else run

@@ -11,7 +11,6 @@ from ct2serve.text.formats.base.xml import Element, Text
 from ct2serve.text.formats.base.xml_content import (
     Content,
     inner_source,
-    merged,
     text_of,
     with_attribute,
 )
@@ -24,7 +23,7 @@ from ct2serve.text.formats.catalogs.plurals import (
 )
 from ct2serve.text.formats.catalogs.xml.outline import DIALECT, outline
 from ct2serve.text.markup.icu import CATEGORIES
-from ct2serve.text.markup.passages import Part, Role, Section, joined
+from ct2serve.text.markup.passages import Part, Role, Section, joined, merged
 
 _TEXTS = ("string", "string-array", "plurals")
 # What `<resources>` may begin with.
