@@ -50,7 +50,7 @@ def test_captions_come_with_their_translation_and_can_be_downloaded_after_a_relo
 def test_words_said_while_the_model_loads_get_their_captions_after_stop(visit, site):
     site.may_load.clear()
     page = visit("Live")
-    start(page, "No translation")
+    start(page, "None")
     expect(page.locator("#live-status")).to_contain_text("Loading the model")
     look(page, "live-loading")
     expect(page.locator("#live-time")).to_have_text(re.compile("0:0[3-9]|0:[1-9]"))
@@ -75,6 +75,7 @@ def test_a_lost_server_turns_the_microphone_off_and_captions_go_on_after_the_old
     look(page, "live-lost")
     site.start()
     poll_now(page)
+    expect(page.locator("#live-notes")).to_contain_text("You can start them again.")
     button(page, "Continue captions").click()
     expect(page.locator("#live-notes")).to_be_empty()
     expect(page.locator(".said", has_text=SPOKEN[0])).to_have_count(2)

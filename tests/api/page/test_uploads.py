@@ -1,3 +1,4 @@
+import os
 import re
 
 import pytest
@@ -151,7 +152,8 @@ def test_a_file_that_changed_on_disk_is_not_blamed_on_the_server(page, tmp_path)
     path.write_text("One.")
     page.locator("#file").set_input_files(path)
     reaches(newest(page), "Done")
-    path.unlink()
+    path.write_text("One, and then another.")
+    os.utime(path, (0, 1e9))
     page.locator("#target").select_option(label="French")
     button(page, "Run again").click()
     expect(newest(page).locator(".error")).to_contain_text("changed or moved since you chose it")

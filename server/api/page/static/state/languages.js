@@ -71,7 +71,7 @@ export const speechMenus = cached(() => {
   const targets = named([...reachable, "en"].filter((code) => code !== source.value));
   return {
     source,
-    target: menu([["", "No translation"], ...targets], picks.speechTarget),
+    target: menu([["", "None"], ...targets], picks.speechTarget),
     model: menu(modelOptions("speech"), picks.speechModel),
   };
 });

@@ -6,7 +6,7 @@ import { cuesOf, extensionOf, writeCues } from "./cues.js";
 import { speechSettings } from "./languages.js";
 import { microphone, openMicrophone, timeStamp } from "./microphone.js";
 import { openSession } from "./realtime.js";
-import { refresh } from "./server.js";
+import { refresh, retryWhenOver } from "./server.js";
 import { session, update } from "./store.js";
 
 export const live = {
@@ -26,6 +26,7 @@ export const live = {
 };
 
 let stream;
+let attempt;
 
 /** For what a reload must not lose. */
 function keep(changes) {
@@ -74,6 +75,8 @@ const closed = (turns) =>
 /** Adds to the transcript that is there. */
 export async function startCaptions() {
   if (live.phase !== "off" || microphone.phase !== "off") return;
+  attempt?.abort();
+  const { signal } = (attempt = new AbortController());
   update(live, { phase: "asking", error: null });
   let capture;
   try {
@@ -102,7 +105,8 @@ export async function startCaptions() {
       onEnd(error) {
         keep({ phase: "off", error, turns: closed(live.turns) });
         if (microphone.tab === "live") microphone.stop?.();
-        if (error) refresh();
+        // Only the user turns the microphone on.
+        if (error) retryWhenOver(error, signal, () => live.error && update(live, { error: failure("over") }));
       },
     },
   ));

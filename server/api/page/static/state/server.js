@@ -8,7 +8,7 @@ const IDLE_MS = 3000;
 // Each refusal is a line in the server's log.
 const LOCKED_MS = 30_000;
 const KEY_CODES = ["missing_api_key", "invalid_api_key"];
-const PASSING_CODES = [...KEY_CODES, "unreachable", "model_unavailable", "rate_limit_exceeded"];
+const PASSING_CODES = [...KEY_CODES, "unreachable", "server_stopped", "model_unavailable", "rate_limit_exceeded"];
 
 export const server = {
   link: "connecting", // Then "up", "down", or "locked" for want of a valid key.

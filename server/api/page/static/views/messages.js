@@ -12,7 +12,7 @@ const BY_CODE = {
   invalid_api_key: "Enter a valid API key at the top of the page.",
   forbidden: "The server allows this only when the page is opened by the server's IP address.",
   rate_limit_exceeded: "Your key has used up its requests for now. Wait a moment.",
-  overloaded: "The server is full just now. Try again in a moment.",
+  overloaded: "The server was too busy. Try again in a moment.",
   model_unavailable: "The model is not available. Its card below says why; try again, or pick another.",
   deadline_exceeded: "This took longer than the server allows. Try again, or send it in parts.",
   insufficient_storage: `The server's disk is full. Delete results that you have saved, or tell ${OPERATOR}.`,
@@ -25,6 +25,7 @@ const BY_CODE = {
   microphone_busy: "The microphone did not start. Close other programs that use it, and try again.",
   microphone_lost: "The microphone was disconnected. What it heard until then is kept.",
   slow_connection: "The server fell a minute behind the microphone. Start again, on a faster connection if you can.",
+  over: "You can start them again.",
   server_stopped: "The server was shutting down.",
 };
 
@@ -35,12 +36,13 @@ const BY_PARAM = {
   language: "This speech model does not know that language. Pick Detect, or another model.",
 };
 
-/** Without its advice to programmers, which comes after the first sentence. */
+/** Without its advice to programmers, which comes after the cause. */
 const withoutFields = (message) =>
   message
-    .split(/(?<=\.) (?=[A-Z])/)
-    .filter((sentence, index) => !index || !/\w_\w/.test(sentence))
-    .join(" ");
+    .split(/(?<=\.) (?=[A-Z])|(?<=;) /)
+    .filter((clause, index) => !index || !/\w_\w|the format is/.test(clause))
+    .join(" ")
+    .replace(/;$/, ".");
 
 /** A warning may quote a user's text, so only the pointer to a route is cut. */
 export const plainWarning = (warning) => warning.replace(/; GET \/v1\/[^;]*$/, ".");

@@ -37,7 +37,7 @@ function draw(card, model) {
   set(card.querySelector("button"), {
     ariaLabel: `${label} ${model.id}`,
     // `disabled` would lose the keyboard's focus.
-    ariaDisabled: String(!isKnown || Boolean(action && !action.error)),
+    ariaDisabled: String(!isKnown || state === "loading" || Boolean(action && !action.error)),
   });
   set(card.dataset, { state });
 }

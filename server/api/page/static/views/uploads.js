@@ -15,6 +15,7 @@ const VIEWS = {
   transcription: { tab: "audio", model: "speech", verb: "Transcribing" },
 };
 const GONE = "The server no longer has this. It has expired, was deleted, or belongs to another key.";
+const MAKE_ROOM = "It also limits how many results it keeps, so delete those that you have saved.";
 const NOT_KEPT = "This server keeps no work, so leave the page open until you have the result.";
 
 function stageOf({ kind, stage, isStalled, progress, warnings, settings }) {
@@ -64,8 +65,9 @@ function changeOf({ kind, settings }) {
 
 function notesOf(upload) {
   const { stage, error, actionError, settings, warnings } = upload;
+  const advice = error?.code === "overloaded" ? ` ${MAKE_ROOM}` : "";
   return {
-    error: stage === "gone" ? GONE : explain(actionError ?? error, settings),
+    error: stage === "gone" ? GONE : explain(actionError ?? error, settings) + advice,
     warnings: stage === "working" ? [NOT_KEPT] : warnings.map(plainWarning),
   };
 }
