@@ -16,6 +16,7 @@ from ct2serve.languages import language_of, normalize, script_of
 from ct2serve.text import formats
 from ct2serve.text.approved.memory import Lookup
 from ct2serve.text.formats import epub, html, plain, xml
+from ct2serve.text.formats.base import lines
 from ct2serve.text.formats.base.file import EMPTY, File
 from ct2serve.text.formats.subtitles.cues import read_cues
 from ct2serve.text.markup.glossary import Glossary
@@ -98,7 +99,7 @@ def translate(
             attributes = _attributes(options, route) if options.html_attributes else None
             return html.read_text(texts[number], context, options.join_lines, attributes)
         if options.format == "xml":
-            breaks = plain.breaks(options.join_lines)
+            breaks = lines.breaks(options.join_lines)
             return xml.read_text(texts[number], context, options.xml_rules, breaks)
         return plain.read_text(texts[number], options.join_lines)
 

@@ -4,16 +4,13 @@ import re
 from collections.abc import Iterable
 
 from ct2serve.text.formats.base.file import File
-from ct2serve.text.markup.passages import LINE_BREAKS, Passage, Section, joined
+from ct2serve.text.formats.base.lines import breaks
+from ct2serve.text.markup.passages import Passage, Section, joined
 from ct2serve.text.markup.protection import FENCED_CODE
 
 # With its end. A fenced block of code counts as one.
 LINE = re.compile(rf"(?!\Z)(?:{FENCED_CODE})?[^\r\n]*+(?:\r\n|\r|\n|\Z)")
 _PARAGRAPH = re.compile(rf"(?!\Z)(?:(?:{FENCED_CODE})?[^\n]*+(?:\n(?![ \t\r]*+\n)|\Z))*+[^\n]*+\n?")
-# A line end before a blank line, a list item, a heading, a quotation or a table row.
-_PARAGRAPH_BREAKS = re.compile(
-    r"(?:\n|\r(?!\n))(?=[ \t]*+(?:[\r\n#>|]|(?:[-*•]|\d{1,3}[.)]) ))\s*+"
-)
 
 
 def read_file(file: File) -> Iterable[Section]:
@@ -25,8 +22,3 @@ def read_file(file: File) -> Iterable[Section]:
 
 def read_text(text: str, join_lines: bool = False) -> list[Section]:
     return [Section([Passage([text], breaks(join_lines))], lambda parts: joined(parts[0]))]
-
-
-def breaks(join_lines: bool) -> re.Pattern[str]:
-    """Where sentences end in text whose line ends count, or in hard-wrapped text."""
-    return _PARAGRAPH_BREAKS if join_lines else LINE_BREAKS

@@ -18,6 +18,7 @@ from tests.text.helpers import (
 SAMPLES = {
     "a.txt": "«First line.»\n\n  «Second line.»\n",
     "a.html": "<html>\n<body>\n<p>«First line.»</p>\n</body>\n</html>\n",
+    "a.md": "---\ntitle: «One»\nlayout: post\n---\n\n# «Two»\n\n- «A line.»\n\n```\ncode\n```\n",
     "a.srt": (
         "7\n00:00:01,000 --> 00:00:02,000 X1:4\n{\\an8}<i>«When it rained,»</i>\n«we went»\n\n"
         '9\n00:00:02,000 --> 00:00:03,000\n«to the» <font color="red">«old»</font> «inn.»\n\n'

@@ -5,8 +5,7 @@ from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Protocol
 
-from ct2serve.text.formats import plain
-from ct2serve.text.formats.base import xml
+from ct2serve.text.formats.base import lines, xml
 from ct2serve.text.formats.base.archive import Archive
 from ct2serve.text.formats.base.file import File, checked
 from ct2serve.text.formats.base.xml import Element
@@ -114,7 +113,7 @@ class PlainText:
 
     def __init__(self, element: Element, file: File) -> None:
         self._element = element
-        self.passages = [Passage([element.text()], plain.breaks(file.join_lines))]
+        self.passages = [Passage([element.text()], lines.breaks(file.join_lines))]
 
     def write(self, translations: list[list[Part]]) -> None:
         if translations[0] is not self.passages[0].parts:
@@ -125,7 +124,7 @@ class _Attributes:
     def __init__(self, element: Element, file: File, longest: Mapping[str, int | None]) -> None:
         self._element, self._file, self._longest = element, file, longest
         self.passages = [
-            Passage([element.attributes[key]], plain.breaks(file.join_lines)) for key in longest
+            Passage([element.attributes[key]], lines.breaks(file.join_lines)) for key in longest
         ]
 
     def write(self, translations: list[list[Part]]) -> None:

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from ct2serve.errors import InvalidRequest, TooLarge
 from ct2serve.languages import language_of, normalize
-from ct2serve.text.formats import plain
+from ct2serve.text.formats.base import lines
 from ct2serve.text.formats.base.file import File
 from ct2serve.text.formats.base.values import is_prose
 from ct2serve.text.formats.catalogs.plurals import Form, with_categories
@@ -79,7 +79,7 @@ class Message:
         is_format = form or "%" in text or "{}" in text or "{:" in text
         if is_format and not self._has_choices and len(text) <= _LONGEST_FORMAT:
             shown = self._with_placeholders(text, form)
-        breaks = plain.breaks(file.join_lines or wrapped)
+        breaks = lines.breaks(file.join_lines or wrapped)
         if "|" in text:
             breaks = re.compile(breaks.pattern + _AROUND_BARS)
         self.passages = [Passage(shown, breaks)] * is_prose(text)

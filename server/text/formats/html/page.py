@@ -9,8 +9,7 @@ from itertools import groupby
 
 from ct2serve.batching.context import RequestContext
 from ct2serve.errors import TooLarge
-from ct2serve.text.formats import plain
-from ct2serve.text.formats.base import xml
+from ct2serve.text.formats.base import lines, xml
 from ct2serve.text.formats.base.file import File, checked
 from ct2serve.text.formats.base.scripts import Script, is_prose, with_scripts_attached
 from ct2serve.text.formats.base.spans import section, verbatim
@@ -218,7 +217,7 @@ class _Block:
                 parts, self._scripts, lambda word: Mark(Role.WORD, self._written([word]))
             )
         preformatted = any(token.preformatted for token in tokens)
-        self._passage = Passage(parts, plain.breaks(join_lines) if preformatted else None)
+        self._passage = Passage(parts, lines.breaks(join_lines) if preformatted else None)
         self._source = "".join(token.source for token in tokens)
 
     def section(self) -> Section:

@@ -19,22 +19,26 @@ MAX_DEPTH = 32
 _KEYS = "title|subtitle|description|summary|excerpt|abstract|caption|linkTitle|sidebar_label"
 # Without a key on its first line, `---` is a rule across the page.
 _FRONT_MATTER = re.compile(
+    r"(?:[ \t\r]*+\n)*+"
     r"(?:(?P<toml>\+\+\+)|---(?=\s*+(?:#.*+\s*+)*+[\w\"'][\w\"' .-]*+:\s))[ \t]*+\r?\n"
     r"(?P<body>(?:.*+\n)*?)(?(toml)\+\+\+|(?:---|\.\.\.))[ \t]*+(?:\r?\n|\Z)"
 )
+_LONE_RETURN = re.compile(r"\r(?!\n)")
 _TOML_VALUE = re.compile(rf"""(?m)^(?:{_KEYS}) *= *("[^"\\\n]++"|'[^'\n]++')|^\[""")
 _BLOCK_HEADER = re.compile(r"[|>].*+\s*+")
 
 
 def read_front_matter(text: str, file: File) -> tuple[list[Span], int]:
     """Its values, and where the page itself begins."""
-    if not (found := _FRONT_MATTER.match(text)):
+    if not (found := _FRONT_MATTER.match(_LONE_RETURN.sub("\n", text))):
         return [], 0
     if found.end() > MAX_CHARACTERS:
         raise TooLarge(f"Front matter may have {MAX_CHARACTERS} characters.", param="file")
     offset, body = found.start("body"), found["body"]
     spans = []
-    for start, end, value in _toml_values(body) if found["toml"] else _yaml_values(body, file):
+    first_line = found.string.count("\n", 0, offset) + 1
+    values = _toml_values(body) if found["toml"] else _yaml_values(body, first_line, file)
+    for start, end, value in values:
         source = body[start:end].rstrip()
         write = partial(_written, source if not found["toml"] else '"')
         passage = Passage([value.rstrip()], LINE_BREAKS)
@@ -49,7 +53,7 @@ def _toml_values(body: str) -> Iterator[tuple[int, int, str]]:
         yield *match.span(1), match[1][1:-1]
 
 
-def _yaml_values(body: str, file: File) -> Iterator[tuple[int, int, str]]:
+def _yaml_values(body: str, first_line: int, file: File) -> Iterator[tuple[int, int, str]]:
     depth, is_key, key = 0, True, ""
     try:
         for event in checked(yaml.parse(body, yaml.SafeLoader), file.context):
@@ -69,7 +73,7 @@ def _yaml_values(body: str, file: File) -> Iterator[tuple[int, int, str]]:
         line = mark.line if mark else body.count("\n", 0, getattr(error, "position", 0))
         problem = getattr(error, "problem", "a control character")
         raise InvalidRequest(
-            f"Cannot read the front matter: line {line + 2}: {problem}.", param="file"
+            f"Cannot read the front matter: line {first_line + line}: {problem}.", param="file"
         ) from None
 
 

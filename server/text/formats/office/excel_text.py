@@ -3,8 +3,7 @@
 import re
 from collections.abc import Callable, Iterable, Iterator
 
-from ct2serve.text.formats import plain
-from ct2serve.text.formats.base import xml
+from ct2serve.text.formats.base import lines, xml
 from ct2serve.text.formats.base.file import File, checked
 from ct2serve.text.formats.base.parts import TOO_LONG, set_text
 from ct2serve.text.formats.base.xml import Element
@@ -42,7 +41,7 @@ class RichText:
         self.text = "".join(atom.text for atom in self._atoms)
         self._element = element
         self._tail = "".join(c.source for c in children if c.name == "phoneticPr") + element.closing
-        items, breaks = [Item([atom]) for atom in self._atoms], plain.breaks(file.join_lines)
+        items, breaks = [Item([atom]) for atom in self._atoms], lines.breaks(file.join_lines)
         self._paragraph = Paragraph(element, file, items, element.opening, self._tail, breaks)
         self.passages = self._paragraph.passages
 
@@ -101,7 +100,7 @@ class _PageHeader:
         self._codes = ["", *(code[0] for code in codes)]
         edges = [0, *(edge for code in codes for edge in code.span()), len(self._source)]
         self.passages = [
-            Passage(list(_header_parts(self._source[start:end])), plain.breaks(file.join_lines))
+            Passage(list(_header_parts(self._source[start:end])), lines.breaks(file.join_lines))
             for start, end in checked(zip(edges[::2], edges[1::2], strict=True), file.context)
         ]
 
@@ -141,7 +140,7 @@ class ColumnNames:
     def sections(self) -> Iterator[Section]:
         for name in self.translations:
             if not self._formulas.keeps(name):
-                yield Section([Passage([name], plain.breaks(False))], self._noting(name))
+                yield Section([Passage([name], lines.breaks(False))], self._noting(name))
 
     def _noting(self, name: str) -> Callable[[list[list[Part]]], str]:
         def note(translations: list[list[Part]]) -> str:
