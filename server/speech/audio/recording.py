@@ -132,9 +132,10 @@ class Recording:
         if part.overruns:
             settings["ignore_length"] = "1"
         encoding = self._options.encoding
-        # FFmpeg spends 4 ms searching the samples for DTS, which only poses as stereo.
+        # FFmpeg would search 32 packets for DTS, which only poses as stereo. And each packet costs
+        # a turn through Python, so they are made larger.
         if not encoding and is_mono_wav(file, part):
-            settings["max_probe_packets"] = "1"
+            settings |= {"max_probe_packets": "1", "max_size": "16384"}
         if encoding:
             settings["sample_rate"] = str(self._options.sample_rate)
             settings["ch_layout"] = f"{self._options.channels}C"

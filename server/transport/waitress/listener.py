@@ -71,6 +71,7 @@ class Listener:
             connection_limit=_raise_file_limit(),
             backlog=2048,
             channel_request_lookahead=1,  # Or a caller's leaving goes unnoticed.
+            recv_bytes=2**16,  # With waitress's 8 KiB, a short clip takes 20 turns of the loop.
             max_request_header_size=MAX_HEADER_BYTES,
             max_request_body_size=max_body_bytes + 1,
             # X-Forwarded-Proto only shapes the download URL that its own sender gets back.
