@@ -13,9 +13,9 @@ from ct2serve.config.files import find_config
 from ct2serve.config.schema import Config, ModelConfig, ServerConfig
 from ct2serve.config.validation import parse_request
 from ct2serve.errors import ConfigError, Overloaded
-from ct2serve.hosting.admission import Admission
 from ct2serve.hosting.lifecycle import Host
 from ct2serve.hosting.registry import Registry
+from ct2serve.hosting.request_limit import Admission
 from ct2serve.hosting.resources.cores import CoreBudget
 from ct2serve.hosting.resources.disk import TemporaryFolder
 from ct2serve.hosting.resources.process import prepare_process

@@ -11,12 +11,12 @@ from ct2serve.cli.options import config_option
 from ct2serve.errors import ModelUnavailable
 from ct2serve.hosting.resources.cores import CoreBudget
 from ct2serve.hosting.resources.devices import choose_devices
-from ct2serve.hosting.resources.memory import MemoryBudget
+from ct2serve.hosting.resources.memory_budget import MemoryBudget
 from ct2serve.logs import set_up_logging
 from ct2serve.opennmt import compatibility
 from ct2serve.service import Service
 from ct2serve.sizing import tuning
-from ct2serve.sizing.needs import find_needs
+from ct2serve.sizing.model_needs import find_needs
 from ct2serve.sizing.table import table
 from ct2serve.sizing.trials import MAX_CALLERS, Choice, loaded
 from ct2serve.sizing.workloads import speech_workload, text_workload

@@ -9,9 +9,9 @@ import click
 
 from ct2serve import kernels
 from ct2serve.cli.options import config_option
-from ct2serve.sizing.needs import Needs
-from ct2serve.sizing.survey import Survey, most_ram, size, survey
+from ct2serve.sizing.model_needs import Needs
 from ct2serve.sizing.table import table
+from ct2serve.sizing.total_needs import Survey, most_ram, size, survey
 
 _SIZES = ("disk_bytes", "ram_bytes", "peak_ram_bytes", "gpu_bytes")
 

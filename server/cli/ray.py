@@ -15,7 +15,7 @@ from ct2serve.config.files import find_config
 from ct2serve.config.schema import Config
 from ct2serve.errors import ConfigError, Ct2serveError, ModelUnavailable
 from ct2serve.logs import set_up_logging
-from ct2serve.sizing.survey import survey
+from ct2serve.sizing.total_needs import survey
 from ct2serve.transport.ray.driver import Driver, connect
 from ct2serve.workflows.loading import read_config
 

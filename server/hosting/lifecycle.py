@@ -27,7 +27,7 @@ from ct2serve.hosting.replicas import Replicas
 from ct2serve.hosting.resources.cores import CoreBudget
 from ct2serve.hosting.resources.devices import Placement, choose_devices, explain_failure
 from ct2serve.hosting.resources.footprint import Footprint
-from ct2serve.hosting.resources.memory import MemoryBudget
+from ct2serve.hosting.resources.memory_budget import MemoryBudget
 from ct2serve.hosting.resources.process import return_freed_memory
 
 log = logging.getLogger(__name__)

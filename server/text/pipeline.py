@@ -29,8 +29,8 @@ from ct2serve.text.options import ApprovedOptions
 from ct2serve.text.options import FileOptions as FileOptions
 from ct2serve.text.options import TextOptions as TextOptions
 from ct2serve.text.routing import detection
+from ct2serve.text.routing.auto_source import Plan, plan, sample
 from ct2serve.text.routing.detection import Guess
-from ct2serve.text.routing.planning import Plan, plan, sample
 from ct2serve.text.routing.router import Route, Routers
 from ct2serve.text.translation.documents import (
     Document,

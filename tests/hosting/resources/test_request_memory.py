@@ -9,7 +9,7 @@ import pytest
 from ct2serve.errors import CallerLeft, NoRoom, Overloaded, TooLarge
 from ct2serve.hosting.lifecycle import State
 from ct2serve.hosting.resources.footprint import Footprint
-from ct2serve.hosting.resources.memory import MemoryBudget
+from ct2serve.hosting.resources.memory_budget import MemoryBudget
 from tests.fakes import fake_service, in_background, run_jobs
 from tests.servers import eventually
 

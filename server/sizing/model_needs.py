@@ -14,7 +14,7 @@ from ct2serve.hosting.replicas import place, place_on_gpus, policy_for
 from ct2serve.hosting.resources.cores import CoreBudget, Width
 from ct2serve.hosting.resources.devices import CUBLAS_CURE, Placement, gpu_count, load_cublas
 from ct2serve.hosting.resources.footprint import Footprint
-from ct2serve.hosting.resources.memory import MemoryBudget
+from ct2serve.hosting.resources.memory_budget import MemoryBudget
 from ct2serve.opennmt import compatibility
 from ct2serve.text.model.engine import width_for
 from ct2serve.text.model.tokenizers import open_tokenizer

@@ -8,9 +8,9 @@ import pytest
 from ct2serve.batching.scheduler import BatchPolicy
 from ct2serve.errors import NoRoom
 from ct2serve.hosting.lifecycle import State
-from ct2serve.hosting.resources import devices, memory
+from ct2serve.hosting.resources import devices, memory_budget
 from ct2serve.hosting.resources.footprint import Footprint
-from ct2serve.hosting.resources.memory import MemoryBudget
+from ct2serve.hosting.resources.memory_budget import MemoryBudget
 from tests.fakes import Turnstile, fake_service, in_background, run_jobs, shout
 from tests.servers import eventually
 
@@ -57,7 +57,7 @@ def test_ten_models_in_the_room_of_three_answer_a_thousand_mixed_requests():
 
 
 def test_with_no_idle_model_the_request_waits_while_one_drains(monkeypatch):
-    monkeypatch.setattr(memory, "IDLE_WAIT_S", 0)
+    monkeypatch.setattr(memory_budget, "IDLE_WAIT_S", 0)
     engine = Turnstile()
     with limited({"a": {}, "b": {}}, {"a": engine, "b": shout}, memory_limit=100) as service:
         busy = in_background(run_jobs, service, ["x"], "a")

@@ -15,8 +15,8 @@ from ct2serve.config.schema import ServerConfig
 from ct2serve.errors import ConfigError
 from ct2serve.hosting.resources.cores import CoreBudget
 from ct2serve.hosting.resources.footprint import Footprint
-from ct2serve.hosting.resources.memory import MemoryBudget, check_fit, room_to_load
-from ct2serve.sizing.needs import Needs, find_needs
+from ct2serve.hosting.resources.memory_budget import MemoryBudget, check_fit, room_to_load
+from ct2serve.sizing.model_needs import Needs, find_needs
 from ct2serve.workflows.loading import FolderLoader, read_config
 
 MIB = 2**20
