@@ -6,6 +6,7 @@ from typing import Any
 import click
 from tqdm import tqdm
 
+from ct2serve.hosting.resources.process import rare_collections
 from ct2serve.service import Service
 from ct2serve.text.formats import FORMATS
 from ct2serve.workflows.folders import FileReport
@@ -19,7 +20,7 @@ def update(
     fields: dict[str, Any],
 ) -> int:
     """Gives the number of warnings. If any file failed, it exits with status 1."""
-    with tqdm(unit=" files", disable=None, leave=False) as bar:
+    with rare_collections(), tqdm(unit=" files", disable=None, leave=False) as bar:
 
         def show(done: int, total: int, sentences: int) -> None:
             bar.total = total

@@ -34,6 +34,17 @@ def freeze_imports() -> None:
     gc.freeze()
 
 
+@contextmanager
+def rare_collections() -> Iterator[None]:
+    """For a command whose many small objects all live to its end, as a catalogue's entries do."""
+    usual = gc.get_threshold()
+    gc.set_threshold(100_000)
+    try:
+        yield
+    finally:
+        gc.set_threshold(*usual)
+
+
 def return_freed_memory() -> None:
     """glibc keeps freed memory for the process unless it is told not to."""
     _call_glibc("malloc_trim", 0)

@@ -3,7 +3,7 @@
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterable
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import accumulate
 
@@ -38,11 +38,13 @@ class _Changes:
 
 class CatalogueUpdate:
     def __init__(self, renderer: Renderer, source: bytes, outline: Catalogue) -> None:
-        self._renderer, self._source = renderer, source
-        self._is_bilingual = any(entry.source is not None for entry in outline.entries().values())
-        # A monolingual file's keys depend on the target, through its plural forms and its name.
-        self._wanted = outline if self._is_bilingual else self._drafted
-        self._entries = self._wanted.entries()
+        self._renderer, self._source, self._original = renderer, source, outline
+        self._is_bilingual = any(entry.source is not None for entry in outline.entries.values())
+
+    @cached_property
+    def _wanted(self) -> Catalogue:
+        """A monolingual file's keys depend on the target, through its plural forms."""
+        return self._original if self._is_bilingual else self._drafted
 
     @cached_property
     def _draft(self) -> Rendering:
@@ -53,44 +55,39 @@ class CatalogueUpdate:
         return self._outline(self._draft.content)
 
     def first(self) -> Update:
-        content = self._renderer.translation(self._source).content
-        return Update(content, _sorted(self._records(content, self._entries)), len(self._entries))
+        result = self._outline(self._renderer.whole(self._source))
+        records = [self._record(result, path) for path in result.entries]
+        return Update(result.content, _sorted(records), len(records))
 
     def next(self, existing: bytes, records: list[Record], policy: Policy) -> Update:
-        theirs = self._outline(existing)
+        result = theirs = self._outline(existing)
         changes = self._compare(theirs, records, policy)
-        content = existing
         if changes.translate or changes.remove:
-            content = self._changed(theirs, changes)
-            present = theirs.entries()
-            for record, path in zip(
-                self._records(content, changes.translate), changes.translate, strict=True
-            ):
-                has_note = path in changes.in_place and present[path].comment not in (
-                    "",
-                    self._entries[path].comment,
-                )
-                changes.records.append(Record(record.key, record.source, record.written, has_note))
+            result = self._changed(theirs, changes)
+        for path in changes.translate:
+            note = theirs.entries[path].comment if path in changes.in_place else ""
+            has_note = note not in ("", self._wanted.entries[path].comment)
+            changes.records.append(replace(self._record(result, path), by_person=has_note))
         counts = len(changes.translate), len(changes.remove)
-        return Update(content, _sorted(changes.records), *counts, changes.flags)
+        return Update(result.content, _sorted(changes.records), *counts, changes.flags)
 
     def _compare(self, theirs: Catalogue, records: list[Record], policy: Policy) -> _Changes:
-        changes, present = _Changes(), theirs.entries()
+        changes, present = _Changes(), theirs.entries
         # A merge of two states may leave a key with a record from each.
         known: dict[str, list[Record]] = {}
         for record in records:
             known.setdefault(record.key, []).append(record)
         for path, entry in present.items():
             own, current = known.get(_key(path), []), _written(theirs, entry)
-            if path not in self._entries:
+            if path not in self._wanted.entries:
                 if any(is_untouched(record, current) for record in own):
                     changes.remove.add(path)
                 elif own and entry.value and (kept := still_flagged(own[0], current, policy)):
                     changes.records.append(kept)
                     changes.flags.append(f"{_name(path)} is gone from the source; yours is kept.")
                 continue
-            wanted = self._entries[path]
-            source = _source_digest(wanted)
+            wanted = self._wanted.entries[path]
+            source = self._source_digest(path)
             found = max(own, key=lambda r: (r.written == current, r.source == source), default=None)
             is_blank = entry.value is None or (not entry.value and not found and bool(wanted.value))
             if is_blank and not (found and is_untouched(found, current)):
@@ -114,7 +111,7 @@ class CatalogueUpdate:
 
     def _add_missing(self, theirs: Catalogue, changes: _Changes) -> None:
         nodes, clashes = dict(walk(theirs.root, ())), {}
-        for path in self._entries:
+        for path in self._wanted.entries:
             if isinstance(nodes.get(path), Entry):
                 continue
             # A string may have become a group, or a group a string.
@@ -132,30 +129,33 @@ class CatalogueUpdate:
                 changes.remove.update(displaced)
         changes.flags += clashes.values()
 
-    def _changed(self, theirs: Catalogue, changes: _Changes) -> bytes:
+    def _changed(self, theirs: Catalogue, changes: _Changes) -> Catalogue:
         renderer, donor = self._renderer, self._wanted
         put = changes.translate - changes.in_place
         # A template's entries are put in empty, and filled afterwards.
-        if any(self._entries[path].value for path in put):
+        if any(self._wanted.entries[path].value for path in put):
             wanted = self._pieces(put)
             translation = renderer.translation(self._source, wanted) if wanted else self._draft
             donor = self._outline(translation.content)
         kept = {
             path: _written(theirs, entry)
-            for path, entry in theirs.entries().items()
+            for path, entry in theirs.entries.items()
             if path not in changes.translate and path not in changes.remove and entry.value
         }
-        content = self._spliced(Splice(theirs, donor, put, changes.remove), put, kept)
+        result = self._spliced(Splice(theirs, donor, put, changes.remove), put, kept)
         if self._is_bilingual and (changes.in_place or (put and donor is self._wanted)):
             # The format fills the empty entries, with the plural forms of this file's own header.
-            filled = renderer.filled(content, self._draft.source)
-            like = renderer.decoded(filled.content)
+            # So few entries would not show their language, so the source's is given.
+            filled = renderer.whole(result.content, encoding=None, source=self._draft.source)
+            like = renderer.decoded(filled)
             content = encoded(with_newline(like.text, newline_of(theirs.text)), like)
-            self._verify(content, kept, {})
-        return content
+            return self._verify(content, kept, {})
+        return result
 
-    def _spliced(self, splice: Splice, put: set[KeyPath], kept: dict[KeyPath, tuple[str]]) -> bytes:
-        offered = splice.donor.entries()
+    def _spliced(
+        self, splice: Splice, put: set[KeyPath], kept: dict[KeyPath, tuple[str]]
+    ) -> Catalogue:
+        offered = splice.donor.entries
         values = {path: offered[path].value for path in put}
         like = splice.into.decoded
         with suppress(InvalidRequest):
@@ -168,20 +168,20 @@ class CatalogueUpdate:
 
     def _verify(
         self, content: bytes, kept: dict[KeyPath, tuple[str]], values: dict[KeyPath, str | None]
-    ) -> bytes:
+    ) -> Catalogue:
         """Reads the result again, so that no mistake in a merge can cost a person's work."""
         with suppress(InvalidRequest, KeyError):
             result = self._outline(content)
-            entries = result.entries()
+            entries = result.entries
             if all(_written(result, entries[path]) == own for path, own in kept.items()) and all(
                 _same(entries[path].value, value) for path, value in values.items()
             ):
-                return content
+                return result
         raise InvalidRequest("The new strings do not fit into its layout, so it is left as it was.")
 
     def _pieces(self, paths: Iterable[KeyPath]) -> set[int]:
         """The numbers of the draft's pieces that have these entries' words."""
-        draft, entries = self._draft, self._drafted.entries()
+        draft, entries = self._draft, self._drafted.entries
         ends = list(accumulate(len(piece.text) for piece in draft.pieces))
         return {
             number
@@ -190,27 +190,23 @@ class CatalogueUpdate:
             if draft.pieces[number].has_words
         }
 
-    def _records(self, content: bytes, paths: Iterable[KeyPath]) -> list[Record]:
-        result = self._outline(content)
-        entries = result.entries()
-        return [
-            Record(_key(path), _source_digest(self._entries[path]), _written(result, entries[path]))
-            for path in paths
-        ]
+    def _record(self, result: Catalogue, path: KeyPath) -> Record:
+        return Record(_key(path), self._source_digest(path), _written(result, result.entries[path]))
+
+    def _source_digest(self, path: KeyPath) -> str:
+        """Only a plural form that the source lacks needs the draft."""
+        entry = self._original.entries.get(path) or self._wanted.entries[path]
+        return digest(f"{entry.source}\0{entry.value}")
 
     def _outline(self, content: bytes) -> Catalogue:
         decoded, root = self._renderer.outline(content)
         if not isinstance(root, Group):
             raise InvalidRequest("It is not the same kind of file as its source.")
-        return Catalogue(decoded, root)
+        return Catalogue(content, decoded, root)
 
 
 def _key(path: KeyPath) -> str:
     return digest("\0".join(path))
-
-
-def _source_digest(entry: Entry) -> str:
-    return digest(f"{entry.source}\0{entry.value}")
 
 
 def _written(catalogue: Catalogue, entry: Entry) -> tuple[str]:

@@ -45,7 +45,7 @@ def update_file(
             )
             if update:
                 return update
-            content = renderer.translation(source).content
+            content = renderer.whole(source)
             return Update(content, [Record(WHOLE_FILE, digest(source), (digest(content),))], 1)
     with _about(names[1]):
         theirs = renderer.decoded(existing or b"").text
@@ -61,7 +61,7 @@ def update_file(
         if not text.strip():
             return Update(source if existing is None else existing, [])
         updater = (
-            CatalogueUpdate(renderer, source, Catalogue(decoded, root))
+            CatalogueUpdate(renderer, source, Catalogue(source, decoded, root))
             if root
             else DocumentUpdate(renderer, source)
         )

@@ -6,7 +6,6 @@ from contextlib import AbstractContextManager
 from dataclasses import dataclass, field, replace
 from functools import partial
 from io import BytesIO
-from typing import IO
 
 from ct2serve.batching.context import RequestContext
 from ct2serve.config.encodings import Decoded
@@ -16,7 +15,7 @@ from ct2serve.text.formats.base.entries import Group
 from ct2serve.text.formats.base.file import File
 from ct2serve.text.markup.passages import Part, Section
 from ct2serve.text.markup.writing import has_letters
-from ct2serve.text.pipeline import FileOptions, Result, reader_for, translate_file
+from ct2serve.text.pipeline import FileOptions, Result, reader_for, translate_file, with_text
 from ct2serve.text.routing.router import Routers
 
 
@@ -64,24 +63,20 @@ class Renderer:
 
     def draft(self, content: bytes) -> Rendering:
         """With the target's header and plural forms, but the source's words. It needs no model."""
-        return self._render(content, (), self.options)[0]
+        return self.translation(content, ())
 
     def translation(self, content: bytes, wanted: Container[int] | None = None) -> Rendering:
         """`wanted` has the numbers of the draft's pieces to translate. None: all."""
-        return self._translation(content, wanted, self.options)
-
-    def filled(self, content: bytes, source: str | None) -> Rendering:
-        """A bilingual output, whose few empty entries would not show their language."""
-        changes = {"encoding": None, "source": source}
-        return self._translation(content, None, self.options.model_copy(update=changes))
-
-    def _translation(
-        self, content: bytes, wanted: Container[int] | None, options: FileOptions
-    ) -> Rendering:
-        rendering, result = self._render(content, wanted, options)
-        self.warnings += result.warnings
-        self.from_memory += result.from_memory
+        rendering, use_model = Rendering(), wanted is None or bool(wanted)
+        reader = partial(self._sections, rendering, wanted)
+        result = self._render(content, self.options, reader, use_model)
+        rendering.content, rendering.source = result.text, result.source
         return rendering
+
+    def whole(self, content: bytes, **changes: str | None) -> bytes:
+        """Its translation, where the pieces do not matter. `changes` are to the options."""
+        options = self.options.model_copy(update=changes)
+        return self._render(content, options, reader_for(self._name, options), use_model=True).text
 
     def read(self, content: bytes) -> Rendering:
         """A translation, as it is. Raises InvalidRequest if it is damaged."""
@@ -103,31 +98,36 @@ class Renderer:
         return file.decoded(), entries
 
     def _file(self, content: bytes, encoding: str | None = None) -> File:
-        name, join_lines = f"file{self.suffix}", self.options.join_lines
+        name, join_lines = self._name, self.options.join_lines
         file = File(name, BytesIO(content), BytesIO(), self.context, encoding, join_lines)
         file.html_attributes = self.options.html_attributes
         return file
 
+    @property
+    def _name(self) -> str:
+        return f"file{self.suffix}"
+
     def _render(
-        self, content: bytes, wanted: Container[int] | None, options: FileOptions
-    ) -> tuple[Rendering, Result[IO[bytes]]]:
-        rendering = Rendering()
+        self, content: bytes, options: FileOptions, reader: formats.Reader, use_model: bool
+    ) -> Result[bytes]:
         # Each pass is a request of its own, so that its memory is given back when it ends.
         context = RequestContext(admission_timeout_s=math.inf, caller_left=self.context.caller_left)
         with self.models.admitted(context):
             result = translate_file(
                 self.models.routers,
-                f"file{self.suffix}",
+                self._name,
                 BytesIO(content),
                 options,
                 context,
                 lambda done, _: setattr(self, "sentences", done),
-                reader=partial(self._sections, rendering, wanted),
-                use_model=wanted is None or bool(wanted),
+                reader=reader,
+                use_model=use_model,
             )
+        if use_model:
+            self.warnings += result.warnings
+            self.from_memory += result.from_memory
         with result.text as written:
-            rendering.content, rendering.source = written.read(), result.source
-        return rendering, result
+            return with_text(result, written.read(), [])
 
     def _sections(
         self, rendering: Rendering, wanted: Container[int] | None, file: File

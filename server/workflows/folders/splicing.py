@@ -3,6 +3,7 @@
 import re
 from collections.abc import Container, Iterator
 from dataclasses import dataclass
+from functools import cached_property
 
 from ct2serve.config.encodings import Decoded
 from ct2serve.text.formats.base.entries import Entry, Group
@@ -16,6 +17,7 @@ _Edit = tuple[int, int, str]
 
 @dataclass(frozen=True)
 class Catalogue:
+    content: bytes
     decoded: Decoded
     root: Group
 
@@ -23,6 +25,7 @@ class Catalogue:
     def text(self) -> str:
         return self.decoded.text
 
+    @cached_property
     def entries(self) -> dict[KeyPath, Entry]:
         return {path: node for path, node in walk(self.root, ()) if isinstance(node, Entry)}
 

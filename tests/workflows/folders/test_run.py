@@ -203,3 +203,25 @@ def test_another_source_takes_over_an_output_only_by_force_or_by_a_move(project)
     assert project.run("more", force=True)["de/a.txt"] == "TWO"
     (project.root / "more").rename(project.root / "moved")
     assert not project.run("moved").errors + project.loads
+
+
+@pytest.mark.skipif(not shutil.which("git"), reason="needs git")
+@pytest.mark.parametrize(
+    ("name", "text"), [("a.txt", "One.\nTwo.\nSix.\n"), ("a.yml", "a: One\nb: Two\nc: Six\n")]
+)
+def test_two_branches_states_merge_by_keeping_both_sides(tmp_path, name, text):
+    base, ours, theirs = (Project(tmp_path / branch) for branch in ("base", "ours", "theirs"))
+    base[f"en/{name}"] = text
+    base.run()
+    for branch, old, new in ((ours, "One", "Ours"), (theirs, "Two", "Theirs")):
+        shutil.copytree(base.root, branch.root)
+        branch.edit(f"en/{name}", old, new)
+        branch.run()
+    states = (branch.root / STATE_NAME for branch in (ours, base, theirs))
+    subprocess.run(["git", "merge-file", "--union", *states], check=True)
+    ours.edit(f"en/{name}", "Two", "Theirs")
+    ours.edit(f"de/{name}", "TWO", "THEIRS")
+    assert not ours.run().loads + ours.flags
+    assert ours.run(force=True).seen == [
+        w + "." * (name == "a.txt") for w in ("Ours", "Six", "Theirs")
+    ]
