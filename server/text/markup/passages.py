@@ -65,7 +65,8 @@ def joined(parts: Iterable[Part], escape: Callable[[str], str] = str) -> str:
 def merged(parts: Iterable[Part]) -> list[Part]:
     """With neighbouring texts as one, and no empty text."""
     result: list[Part] = []
-    for is_text, run in groupby(filter(None, parts), lambda part: isinstance(part, str)):
+    for is_text, group in groupby(filter(None, parts), lambda part: isinstance(part, str)):
+        run = list(group)
         result += ["".join(map(flat, run))] if is_text else run
     return result
 
