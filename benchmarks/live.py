@@ -21,7 +21,7 @@ import urllib3
 
 from benchmarks.harness import Call, Server, machine, markdown_table, start, start_ct2serve
 from benchmarks.live_streams import Stream, make_streams, play
-from benchmarks.speech_data import Utterance, read_utterances, word_error_rate
+from benchmarks.speech_data import Utterance, read_utterances, to_wav, word_error_rate
 from ct2serve.hosting.store import Source, fetch
 
 Row = dict[str, Any]
@@ -35,14 +35,14 @@ ROOT = Path(__file__).parents[1]
 PEER_SETTINGS = {"short_clips": False, "checks": "off", "batching": {"max_size": 1}}
 
 
-def upload(path: Path, fields: dict[str, str]) -> Call:
-    form = {"language": "en", **fields, "file": (path.name, path.read_bytes())}
+def upload(stream: Stream, fields: dict[str, str]) -> Call:
+    form = {"language": "en", **fields, "file": ("stream.wav", to_wav(stream.samples))}
     body, kind = urllib3.encode_multipart_formdata(form)
     return Call("/v1/audio/transcriptions", body, {"Content-Type": kind})
 
 
 class FileRoute:
-    """Each utterance's text as a file of its own, and when its words end."""
+    """The text of each stream's audio as one recording, and when its words end."""
 
     def __init__(self, kept: Path | None) -> None:
         self._kept = kept
@@ -61,10 +61,9 @@ class FileRoute:
     def _ask(
         server: Server, streams: Sequence[Stream], known: Row, fields: dict[str, str]
     ) -> Iterator[tuple[str, Row]]:
-        paths = {one.path.stem: one.path for stream in streams for one in stream.utterances}
-        names = [name for name in paths if name not in known]
-        load = server.drive([upload(paths[name], fields) for name in names], 8)
-        return zip(names, map(json.loads, load.replies), strict=True)
+        new = [stream for stream in streams if stream.name not in known]
+        load = server.drive([upload(stream, fields) for stream in new], 4)
+        return zip((stream.name for stream in new), map(json.loads, load.replies), strict=True)
 
 
 @contextmanager
@@ -82,9 +81,13 @@ def measure(name: str, server: Server, streams: list[Stream], files: FileRoute) 
     asyncio.run(play(server.port, streams))
     cores = (sum(server.process.cpu_times()[:2]) - used) / (time.perf_counter() - began)
     finals = [lag for stream in streams for lag in stream.final_lags]
-    words = [lag for stream in streams[:TIMED_STREAMS] for lag in stream.word_lags(files.ends)]
+    words = [
+        lag
+        for stream in streams[:TIMED_STREAMS]
+        for lag in stream.word_lags(files.ends[stream.name])
+    ]
     said = [" ".join(one.text for one in stream.utterances) for stream in streams]
-    filed = [" ".join(files.texts[one.path.stem] for one in own.utterances) for own in streams]
+    filed = [files.texts[stream.name] for stream in streams]
     row = {
         "Server": name,
         "Streams": len(streams),

@@ -5,17 +5,16 @@ import base64
 import json
 import random
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from difflib import SequenceMatcher
-from itertools import accumulate
 
 import av
 import numpy as np
 from websockets.asyncio.client import connect
 
 from benchmarks.speech_data import Utterance
-from ct2serve.speech.audio.recording import SAMPLE_RATE
+from ct2serve.speech.audio.recording import SAMPLE_RATE, Samples
 
 RATE = 24_000
 CHUNK_S = 0.1
@@ -36,10 +35,17 @@ class Stream:
     # From sending the audio at which a turn's end is detected, to its final text.
     final_lags: list[float] = field(default_factory=list)
 
-    def messages(self) -> list[str]:
+    @property
+    def name(self) -> str:
+        return " ".join(one.path.stem for one in self.utterances)
+
+    @property
+    def samples(self) -> Samples:
         pause = np.zeros(round(PAUSE_S * SAMPLE_RATE), np.float32)
-        samples = np.concatenate([part for one in self.utterances for part in (one.samples, pause)])
-        frame = av.AudioFrame.from_ndarray(samples[None], "flt", "mono")
+        return np.concatenate([part for one in self.utterances for part in (one.samples, pause)])
+
+    def messages(self) -> list[str]:
+        frame = av.AudioFrame.from_ndarray(self.samples[None], "flt", "mono")
         frame.sample_rate = SAMPLE_RATE
         [resampled] = av.AudioResampler("s16", "mono", RATE).resample(frame)
         audio, size = resampled.to_ndarray().tobytes(), 2 * round(CHUNK_S * RATE)
@@ -47,14 +53,8 @@ class Stream:
         kind = "input_audio_buffer.append"
         return [json.dumps({"type": kind, "audio": chunk.decode()}) for chunk in chunks]
 
-    def word_lags(self, ends: Mapping[str, Words]) -> Iterator[float]:
+    def word_lags(self, spoken: Words) -> Iterator[float]:
         """For the words that the file route also heard: from their end there to their delta."""
-        starts = accumulate((one.seconds + PAUSE_S for one in self.utterances), initial=0.0)
-        spoken = [
-            (word, start + end)
-            for one, start in zip(self.utterances, starts, strict=False)
-            for word, end in ends.get(one.path.stem, ())
-        ]
         plain = ([_plain(word) for word, _ in words] for words in (spoken, self.words))
         for a, b, size in SequenceMatcher(None, *plain, autojunk=False).get_matching_blocks():
             if size > 1:  # A lone match may be another "the".

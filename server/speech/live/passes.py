@@ -11,6 +11,7 @@ from ct2serve.hosting.lifecycle import HostedModel
 from ct2serve.hosting.session import open_session
 from ct2serve.speech.audio.windows import Window
 from ct2serve.speech.live.capacity import Capacity
+from ct2serve.speech.live.lead_in import LeadIn
 from ct2serve.speech.live.options import LiveOptions
 from ct2serve.speech.live.turns import Preview
 from ct2serve.speech.model.decoder import Attempt, Plan
@@ -18,7 +19,7 @@ from ct2serve.speech.model.jobs import Clip, Decoded, Evidence
 from ct2serve.speech.model.model import SpeechModel
 from ct2serve.speech.model.prompts import fit_prompt
 from ct2serve.speech.output.segments import build_segments
-from ct2serve.speech.output.transcript import Segment
+from ct2serve.speech.output.transcript import TokenLogprob
 from ct2serve.speech.quality import checks, languages, skips
 from ct2serve.speech.quality.mending import Mender
 from ct2serve.speech.quality.report import Report
@@ -66,6 +67,16 @@ class InterimPass:
         return Attempt(self.plan, future.result()) if is_done and not future.exception() else None
 
 
+@dataclass(frozen=True)
+class Final:
+    """Of one window."""
+
+    text: str
+    languages: list[str]
+    logprobs: tuple[TokenLogprob, ...]
+    warnings: list[str]
+
+
 class Passes:
     """For one set of options. It raises at once if the model cannot take them."""
 
@@ -76,9 +87,16 @@ class Passes:
         prompt, self.warnings = fit_prompt(self._vocabulary, speech.keywords, speech.prompt)
         self._mender = Mender(lease.session, speech, prompt)
         self.gives_interims = bool(options.interval_s)
+        # It would hide a change of language, and its words are found only in a transcript.
+        is_plain = options.task == "transcribe" and not options.logprobs
+        self._takes_lead_in = is_plain and len(self._mender.languages) == 1
+        self._lead_in: LeadIn | None = None
+        # Until an interim pass of the open window has failed to begin with its words.
+        self._lead_in_helps = True
 
     def begin_interim(self, preview: Preview, on_done: Callable[[], None]) -> InterimPass:
-        plan = self._mender.plan(preview.window)
+        uses_lead_in = preview.may_be_final or self._lead_in_helps
+        plan = self._mender.plan(self._led_in(preview.window) if uses_lead_in else preview.window)
         if not preview.may_be_final:
             plan = replace(plan, evidence=Evidence(opening=plan.evidence.opening))
         plan, job = self._mender.decoder.prepare(plan)
@@ -86,28 +104,61 @@ class Passes:
         self.lease.hosted.submit(self.lease.session.model, self.lease.background, [job])
         return InterimPass(preview, plan, job)
 
-    def text_to_settle(self, attempt: Attempt) -> str | None:
+    def text_to_settle(self, window: Window, attempt: Attempt) -> str | None:
         """None for a pass that the checks would mend, since settled words cannot be mended."""
-        window, decoded = attempt.window, attempt.decoded
-        if checks.needs_full_window(decoded, window.speech_seconds) or skips.lost_opening(decoded):
+        heard, decoded = attempt.window, attempt.decoded
+        text: str | None = decoded.text
+        if self._lead_in and heard.seconds > window.seconds:
+            text = self._lead_in.strip(decoded.text)
+            self._lead_in_helps = text is not None
+        if checks.needs_full_window(decoded, heard.speech_seconds) or skips.lost_opening(decoded):
             return None
         known = self._mender.trackers[None].language
-        heard = languages.clear_language(window, decoded.language_odds)
-        if len(self._mender.languages) > 1 and decoded.language != (known or heard):
+        clear = languages.clear_language(heard, decoded.language_odds)
+        if len(self._mender.languages) > 1 and decoded.language != (known or clear):
             return None
-        return decoded.text
+        return text
 
-    def final(self, window: Window, first: Attempt | None) -> tuple[list[Segment], list[str]]:
+    def final(self, window: Window, first: Attempt | None) -> Final:
         """As a recording's window is decoded, checked and mended. `first` saves the first step."""
-        mender = self._mender
-        mender.report = Report()
-        first = first or mender.decoder.now([mender.plan(window)])[0]
-        segments = [
-            segment
-            for one in mender.mend(first)
-            for segment in build_segments(one.window, one.decoded, self._vocabulary, self._options)
-        ]
-        return segments, mender.report.warnings()
+        lead_in, longer = self._lead_in, self._led_in(window)
+        self._lead_in, self._lead_in_helps = None, True
+        first = first or self._attempt(longer)
+        if lead_in and longer is not window:
+            final = self._after(lead_in, first) or self._mended(self._attempt(window))
+        else:
+            final = self._mended(first)
+        if self._takes_lead_in and final.text and not final.warnings:
+            self._lead_in = (lead_in.then if lead_in else LeadIn)(window, final.text)
+        return final
 
     def written_in(self, spoken: str) -> str:
         return "en" if self._options.task == "translate" else spoken
+
+    def _led_in(self, window: Window) -> Window:
+        return self._lead_in.before(window) if self._lead_in else window
+
+    def _attempt(self, window: Window) -> Attempt:
+        return self._mender.decoder.now([self._mender.plan(window)])[0]
+
+    def _after(self, lead_in: LeadIn, attempt: Attempt) -> Final | None:
+        """None if anything is in doubt. The window is then decoded alone."""
+        if not lead_in.strip(attempt.decoded.text):
+            return None
+        final = self._mended(attempt)
+        text = lead_in.strip(final.text)
+        return replace(final, text=text) if text and not final.warnings else None
+
+    def _mended(self, attempt: Attempt) -> Final:
+        report = self._mender.report = Report()
+        segments = [
+            segment
+            for one in self._mender.mend(attempt)
+            for segment in build_segments(one.window, one.decoded, self._vocabulary, self._options)
+        ]
+        return Final(
+            "".join(segment.text for segment in segments),
+            [segment.language for segment in segments if segment.language],
+            tuple(token for segment in segments for token in segment.logprobs),
+            report.warnings(),
+        )

@@ -177,11 +177,12 @@ class Transcriber:
             interim.job.abandon()
 
     def _settle(self, interim: InterimPass) -> None:
-        if attempt := interim.attempt:
-            text = self._passes.text_to_settle(attempt) if self._passes.gives_interims else None
+        attempt, window = interim.attempt, interim.preview.window
+        if attempt and self._passes.gives_interims:
+            text = self._passes.text_to_settle(window, attempt)
             if text:
                 turn = self._turn_numbered(interim.preview.turn)
-                settled = turn.agreement.hear(with_leading_space(text), attempt.window.seconds)
+                settled = turn.agreement.hear(with_leading_space(text), window.seconds)
                 self._add_text(turn, settled, attempt.decoded.language)
         self._interim, self._last = None, interim
 
@@ -200,23 +201,21 @@ class Transcriber:
     def _finish_window(self, turn: _Turn, window: Window) -> None:
         agreement, turn.agreement = turn.agreement, Agreement()
         try:
-            segments, warnings = self._passes.final(window, self._first_attempt(window))
+            final = self._passes.final(window, self._first_attempt(window))
         except CallerLeft:
             raise
         except Ct2serveError as error:
             turn.error = error
             return
-        text, missed = agreement.finish("".join(segment.text for segment in segments))
+        text, missed = agreement.finish(final.text)
         place = f"{clock(window.start)} to {clock(window.start + window.seconds)}"
-        turn.warnings += warnings + [
+        turn.warnings += final.warnings + [
             f'Words were heard too late to take their place in the text: "{words}", {place}.'
             for words in missed
         ]
-        logprobs = tuple(token for segment in segments for token in segment.logprobs)
-        spoken = [segment.language for segment in segments if segment.language]
-        if spoken:
-            self._add_text(turn, text, spoken[0], logprobs)
-            turn.languages |= dict.fromkeys(spoken)
+        if final.languages:
+            self._add_text(turn, text, final.languages[0], final.logprobs)
+            turn.languages |= dict.fromkeys(final.languages)
 
     def _add_text(
         self, turn: _Turn, text: str, spoken: str, logprobs: tuple[TokenLogprob, ...] = ()

@@ -22,7 +22,7 @@ def _samples(seconds: float) -> int:
 # The detector's answer depends on what it is given at once, so that is always this much.
 _BLOCK = 2 * STEP
 # Kept before and after speech, since the detector misses soft beginnings and endings.
-_LEAD, _TAIL = _samples(0.5), _samples(0.3)
+_LEAD, _TAIL = _samples(0.5), _samples(0.4)
 _BREATH = _samples(0.25)
 # A window of each length ends at a pause of this length. Every pass reads a window from its
 # start, so a short one is cheap, while a long one gives the model more context.

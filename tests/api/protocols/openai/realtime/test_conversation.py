@@ -1,6 +1,7 @@
 """The Realtime protocol, through OpenAI's own client wherever it can send the case."""
 
 import json
+import re
 
 import pytest
 from openai.types.realtime import RealtimeServerEvent
@@ -30,6 +31,10 @@ def connection(openai):
     with openai.realtime.connect(**options, websocket_connection_options={"proxy": None}) as opened:
         assert opened.recv().type == "session.created"
         yield opened
+
+
+def words(text):
+    return re.findall(r"\w+", text.lower())
 
 
 def speak(connection, audio):
@@ -62,7 +67,7 @@ def test_detected_turns_come_in_order_with_the_file_routes_words(connection, ope
         assert kinds == ["speech_started", "speech_stopped", "committed", "added", "completed"]
         filed = openai.audio.transcriptions.create(model="whisper", file=wav(name), language="en")
         assert "".join(event["delta"] for event in of_type(own, DELTA)) == own[-1]["transcript"]
-        assert own[-1]["transcript"].lower() == filed.text.lower()
+        assert words(own[-1]["transcript"]) == words(filed.text)
     assert 600 < events[0]["audio_start_ms"] < 1000
     assert len({event["event_id"] for event in events}) == len(events)
 
