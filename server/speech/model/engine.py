@@ -118,25 +118,25 @@ class SpeechEngine(Ct2Weights):
         return StorageView.from_array(np.ascontiguousarray(thin))
 
     def _detect(self, encoded: StorageView, clips: Sequence[Clip]) -> list[dict[str, float]]:
-        """Each clip's odds: among its languages, or among all if its one language is in doubt."""
+        """Each clip's odds: among its languages, or among all if its one language seems wrong."""
         choosing = [len(clip.languages) > 1 for clip in clips]
-        doubting = [clip.evidence.language for clip in clips]
+        verifying = [clip.evidence.language for clip in clips]
         odds: list[dict[str, float]] = [{} for _ in clips]
         if encoded.device != "cpu":
-            odds = self._odds(encoded) if any(choosing + doubting) else odds
+            odds = self._odds(encoded) if any(choosing + verifying) else odds
         else:
             rows = np.asarray(encoded)
-            if places := np.flatnonzero(doubting).tolist():
+            if places := np.flatnonzero(verifying).tolist():
                 glances = self._odds(self._thinned(rows[places], _LANGUAGE_STRIDE))
                 for place, glance in zip(places, glances, strict=True):
-                    doubting[place] = glance[clips[place].languages[0]] < _PLAUSIBLE_LANGUAGE
-            if places := np.flatnonzero(np.logical_or(choosing, doubting)).tolist():
+                    verifying[place] = glance[clips[place].languages[0]] < _PLAUSIBLE_LANGUAGE
+            if places := np.flatnonzero(np.logical_or(choosing, verifying)).tolist():
                 found = self._odds(self._thinned(rows[places], 1))
                 for place, own in zip(places, found, strict=True):
                     odds[place] = own
         return [
-            _among(own, clip.languages) if chooses else own if doubts else {}
-            for clip, own, chooses, doubts in zip(clips, odds, choosing, doubting, strict=True)
+            _among(own, clip.languages) if chooses else own if verifies else {}
+            for clip, own, chooses, verifies in zip(clips, odds, choosing, verifying, strict=True)
         ]
 
     def _odds(self, encoded: StorageView) -> list[dict[str, float]]:
