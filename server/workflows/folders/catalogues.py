@@ -1,5 +1,6 @@
 """Updates a file whose strings have keys, entry by entry."""
 
+import re
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterable
 from contextlib import suppress
@@ -23,6 +24,8 @@ from ct2serve.workflows.folders.records import (
 )
 from ct2serve.workflows.folders.rendering import Renderer, Rendering, encoded
 from ct2serve.workflows.folders.splicing import Catalogue, KeyPath, Splice, walk
+
+_COMMENT = re.compile(r"(?<!\S)(?:#|//)|/\*|<!--")
 
 
 @dataclass
@@ -56,11 +59,16 @@ class CatalogueUpdate:
 
     def first(self) -> Update:
         result = self._outline(self._renderer.whole(self._source))
+        entries = (own for own in result.root.children if isinstance(own, Entry))
+        if shared := {(entry.key,) for entry in entries if entry.is_shared}:
+            result = self._spliced(Splice(result, result, (), shared), set(), {})
         records = [self._record(result, path) for path in result.entries]
         return Update(result.content, _sorted(records), len(records))
 
     def next(self, existing: bytes, records: list[Record], policy: Policy) -> Update:
-        result = theirs = self._outline(existing)
+        result = theirs = self._revived(self._outline(existing))
+        if not self._is_bilingual and _is_stub(theirs):
+            return self.first()
         changes = self._compare(theirs, records, policy)
         if changes.translate or changes.remove:
             result = self._changed(theirs, changes)
@@ -70,6 +78,18 @@ class CatalogueUpdate:
             changes.records.append(replace(self._record(result, path), by_person=has_note))
         counts = len(changes.translate), len(changes.remove)
         return Update(result.content, _sorted(changes.records), *counts, changes.flags)
+
+    def _revived(self, theirs: Catalogue) -> Catalogue:
+        """A string that is back gets its old translation; gettext would refuse a second one."""
+        missing = self._wanted.entries.keys() - theirs.entries.keys()
+        returning = {own.key: own for own in theirs.root.retired if (own.key,) in missing}
+        pieces, position = [], 0
+        for entry in sorted(returning.values(), key=lambda own: own.start):
+            pieces += [theirs.text[position : entry.start], entry.value or ""]
+            position = entry.end
+        if not pieces:
+            return theirs
+        return self._outline(encoded("".join([*pieces, theirs.text[position:]]), theirs.decoded))
 
     def _compare(self, theirs: Catalogue, records: list[Record], policy: Policy) -> _Changes:
         changes, present = _Changes(), theirs.entries
@@ -203,6 +223,13 @@ class CatalogueUpdate:
         if not isinstance(root, Group):
             raise InvalidRequest("It is not the same kind of file as its source.")
         return Catalogue(content, decoded, root)
+
+
+def _is_stub(catalogue: Catalogue) -> bool:
+    """Such as `de: {}`: it has no layout to follow, and nothing that a person wrote."""
+    root = catalogue.root
+    has_attributes = "=" in catalogue.text[root.start : root.inside]
+    return not (root.children or has_attributes or _COMMENT.search(catalogue.text))
 
 
 def _key(path: KeyPath) -> str:

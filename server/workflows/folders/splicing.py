@@ -13,6 +13,7 @@ from ct2serve.workflows.folders.records import newline_of, with_newline
 KeyPath = tuple[str, ...]
 Node = Entry | Group
 _Edit = tuple[int, int, str]
+_NAMESPACE = re.compile(r"""xmlns:([\w.-]+)\s*=\s*(?:"[^"]*"|'[^']*')""")
 
 
 @dataclass(frozen=True)
@@ -27,7 +28,9 @@ class Catalogue:
 
     @cached_property
     def entries(self) -> dict[KeyPath, Entry]:
-        return {path: node for path, node in walk(self.root, ()) if isinstance(node, Entry)}
+        """Without those that belong in the source alone."""
+        nodes = walk(self.root, ())
+        return {path: own for path, own in nodes if isinstance(own, Entry) and not own.is_shared}
 
     def space_before(self, node: Node) -> str:
         start = node.start
@@ -61,12 +64,19 @@ class Splice:
     def text(self) -> str:
         old, newline = self.into.text, newline_of(self.into.text)
         pieces, position = [], 0
-        for start, end, text in sorted(
-            self._edits(self.into.root, self.donor.root, ()), key=lambda edit: edit[:2]
-        ):
+        edits = list(self._edits(self.into.root, self.donor.root, ()))
+        edits += self._namespaces("".join(text for _, _, text in edits))
+        for start, end, text in sorted(edits, key=lambda edit: edit[:2]):
             pieces += [old[position:start], with_newline(text, newline)]
             position = max(position, end)
         return "".join([*pieces, old[position:]])
+
+    def _namespaces(self, copied: str) -> Iterator[_Edit]:
+        """In XML, the prefixes that the copies use have to be declared in their new file."""
+        own, offered = (c.text[c.root.start : c.root.inside] for c in (self.into, self.donor))
+        for found in _NAMESPACE.finditer(offered) if own.startswith("<") else ():
+            if f"{found[1]}:" in copied and f"xmlns:{found[1]}" not in own:
+                yield self.into.root.inside - 1, self.into.root.inside - 1, f" {found[0]}"
 
     def _edits(self, group: Group, donor: Group | None, path: KeyPath) -> Iterator[_Edit]:
         offered = {child.key: child for child in donor.children} if donor else {}

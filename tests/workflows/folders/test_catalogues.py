@@ -222,3 +222,52 @@ def test_xml_that_is_no_catalogue_is_skipped_unless_the_format_says_xml(project)
     project.edit("en/a.xml", "</book>", "<p>Two</p>\n</book>")
     assert project.run(format="xml")["de/a.xml"] == "<book>\n<p>Eins</p>\n<p>TWO</p>\n</book>\n"
     assert not project.errors
+
+
+@pytest.mark.parametrize(
+    ("name", "stub"), [("a.json", "{}\n"), ("a.yml", "de: {}\n"), ("a.xml", "<resources/>\n")]
+)
+def test_a_stub_is_filled_as_a_new_file_is(project, name, stub):
+    project[f"en/{name}"], project[f"de/{name}"] = FORMATS[name][0]({"g.a": "One"}), stub
+    assert project.run()[f"de/{name}"] == project.run(output="new")[f"new/{name}"]
+
+
+def test_lists_and_blocks_of_yaml_move_to_another_indentation(project):
+    project["en/a.yml"] = (
+        "en:\n  a: One\n  l:\n    - Red\n    - Blue\n  t: |\n    Long.\n    More.\n"
+    )
+    project["de/a.yml"] = "de:\n    a: Eins\n"
+    assert yaml.safe_load(project.run()["de/a.yml"]) == {
+        "de": {"a": "Eins", "l": ["RED", "BLUE"], "t": "LONG.\nMORE.\n"}
+    }
+
+
+def test_an_alias_is_not_written_without_its_anchor(project):
+    project["en/a.yml"], project["de/a.yml"] = "s: &s Save\nt: *s\n", "s: Sichern\n"
+    assert "do not fit" in project.run().errors[0]
+    assert project["de/a.yml"] == "s: Sichern\n"
+
+
+def test_an_obsolete_translation_comes_back_with_its_string(project):
+    project["en/a.pot"] = as_po({"a": "One", "b": "Two"})
+    project["de/a.po"] = (
+        'msgid ""\nmsgstr "Language: de\\n"\n\n#~ msgid "Old"\n#~ msgstr "Alt"\n'
+        '#~| msgid "Won"\n#~ msgctxt "a"\n#~ msgid "One"\n#~ msgstr ""\n#~ "Eins"\n'
+    )
+    assert project.run().seen == ["Two"]
+    assert po_texts(project.root / "de/a.po") == ["Eins", "TWO"]
+    assert project["de/a.po"].count('"One"') == project["de/a.po"].count('#~ msgid "Old"') == 1
+    project.assert_settled()
+
+
+def test_androids_shared_resources_stay_in_the_source_and_prefixes_are_declared(project):
+    project["en/a.xml"] = (
+        '<resources xmlns:xliff="urn:x">\n  <string name="id" translatable="false">App</string>\n'
+        '  <string name="a">One</string>\n  <dimen name="gap">4dp</dimen>\n'
+        '  <string name="b">Hi <xliff:g>%s</xliff:g></string>\n</resources>\n'
+    )
+    project["de/a.xml"] = '<resources>\n  <string name="a">Eins</string>\n</resources>\n'
+    project.run(targets="de fr").assert_settled(targets="de fr")
+    assert project["de/a.xml"] == project["fr/a.xml"].replace("ONE", "Eins")
+    root = ElementTree.fromstring(project["de/a.xml"])
+    assert [child.get("name") for child in root] == ["a", "b"]

@@ -4,6 +4,7 @@ A format whose strings have keys has `read_entries(file) -> Group` beside its re
 sources and translations alike, and raises InvalidRequest for a damaged file.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from ct2serve.errors import TooLarge
@@ -30,6 +31,8 @@ class Entry:
     # Only in a bilingual file: the text to translate, and what translators noted about it.
     source: str | None = None
     comment: str = ""
+    # All languages take it from the source, so a translation should not have it.
+    is_shared: bool = False
 
 
 @dataclass(slots=True)
@@ -44,6 +47,8 @@ class Group:
     children: "list[Entry | Group]" = field(default_factory=list)
     # What stands between two children beside whitespace, such as JSON's comma.
     separator: str = ""
+    # As gettext's obsolete entries. Each one's value is the text that would put it back in use.
+    retired: Sequence[Entry] = ()
 
 
 class Budget:

@@ -10,6 +10,7 @@ from itertools import chain, islice
 from babel import UnknownLocaleError
 from babel.messages.plurals import get_plural
 
+from ct2serve.errors import InvalidRequest
 from ct2serve.languages import language_of
 from ct2serve.text.formats.base.entries import Budget, Entry, Group
 from ct2serve.text.formats.base.file import File, line_end_of
@@ -23,6 +24,7 @@ from ct2serve.text.markup.passages import Part, Section
 MAX_PLURAL_FORMS = 10
 
 _CHARSET = re.compile(rb"Content-Type:[^\n]{0,60}?charset=([\w-]{1,40})")
+_OBSOLETE = re.compile(r"(?m)(?:^#~(?! ?msgstr).*+\n)++(?:^#~ ?(?:msgstr|\").*+\n?)*+")
 _PLURAL_FORMS = re.compile(r"nplurals\s*=\s*(\d{1,2})\s*;\s*plural\s*=([^;]+);?\s*")
 _TWO_FORMS = "nplurals=2; plural=(n != 1);"
 # The languages of format strings that can number their arguments.
@@ -46,13 +48,25 @@ def read_entries(file: File) -> Group:
             root.inside = end
             continue
         values = {keyword: own.value for keyword, own in unit.fields.items()}
-        key = "\x04".join(values[keyword] for keyword in ("msgctxt", "msgid") if keyword in values)
         source = "\0".join(values[k] for k in ("msgid", "msgid_plural") if k in values)
         forms = [form.value for form in unit.translations]
         notes = [c.value for c in unit.comments if not c.value.startswith(("#.", "#:", "#,", "#|"))]
         value = "\0".join(forms) if any(forms) else None
-        root.children.append(Entry(key, start, end, value, source, "\n".join(notes)))
+        root.children.append(Entry(_key(unit), start, end, value, source, "\n".join(notes)))
+    root.retired = list(_obsolete(file, text))
     return root
+
+
+def _obsolete(file: File, text: str) -> Iterator[Entry]:
+    for block in _OBSOLETE.finditer(text):
+        restored = re.sub(r"(?m)^#~ ?", "", re.sub(r"(?m)^#~\|", "#|", block[0]))
+        with suppress(InvalidRequest):
+            for unit in islice(parse(file, restored), 1):
+                yield Entry(_key(unit), block.start(), block.end(), restored)
+
+
+def _key(unit: Unit) -> str:
+    return "\x04".join(unit.fields[own].value for own in ("msgctxt", "msgid") if own in unit.fields)
 
 
 def _spans(file: File, text: str) -> Iterator[Span]:

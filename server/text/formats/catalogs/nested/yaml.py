@@ -59,8 +59,8 @@ def _outline(text: str, node: Entry | Group) -> Entry | Group:
     if not isinstance(node, _Collection):
         return node
     if node.is_list or node.is_flow:
-        value = text[node.inside : node.end].strip() if node.children else None
-        return Entry(node.key, node.start, node.end, value)
+        lines = map(str.strip, text[node.inside : node.end].strip().splitlines())
+        return Entry(node.key, node.start, node.end, "\n".join(lines) if node.children else None)
     return replace(node, children=[_outline(text, child) for child in node.children])
 
 
@@ -83,6 +83,7 @@ class _Parser:
     def __init__(self, file: File) -> None:
         self._text, self._budget = file.text(), Budget(file)
         self._events: Iterator[yaml.Event] = yaml.parse(self._text, yaml_scalars.LOADER)
+        self._anchors: set[str] = set()
 
     def documents(self) -> list[Group]:
         roots = []
@@ -111,6 +112,10 @@ class _Parser:
     ) -> Entry | Group:
         """The member that begins at `start`, and whose value begins with `event`."""
         self._budget.add(depth)
+        if isinstance(event, yaml.NodeEvent) and event.anchor:
+            if isinstance(event, yaml.AliasEvent) and event.anchor not in self._anchors:
+                raise malformed(self._text, _start(event), "YAML", "an alias has no anchor")
+            self._anchors.add(event.anchor)
         if isinstance(event, yaml.CollectionStartEvent):
             is_list, is_flow = isinstance(event, yaml.SequenceStartEvent), bool(event.flow_style)
             group = _Collection(key, start, inside, inside, is_list=is_list, is_flow=is_flow)

@@ -33,6 +33,7 @@ RESOURCES = (
     *("fraction", "integer", "integer-array", "item", "public", "skip", "style"),
 )
 
+_UNTRANSLATABLE = re.compile(r"""<[^>]*?\stranslatable\s*=\s*["'](?i:false)""")
 _SPECIAL = re.compile(r'\\u[0-9a-fA-F]{4}|\\.|"|[ \t\r\n]++', re.DOTALL)
 _SURROGATES = re.compile("[\ud800-\udbff][\udc00-\udfff]")
 _NEEDS_ESCAPE = re.compile(r"""[\\"'\x00-\x1f\ud800-\udfff]|(?<= ) """)
@@ -67,7 +68,12 @@ def read_entries(file: File) -> Group:
     def entry(element: Element, start: int, end: int) -> Entry:
         return Entry("", start, end, inner_source(element))
 
-    return outline(file, ("resources", "string-array", "plurals"), key, entry)
+    text, root = text_of(file), outline(file, ("resources", "string-array", "plurals"), key, entry)
+    for index, child in enumerate(root.children):
+        if child.key.partition("/")[0] not in _TEXTS or _UNTRANSLATABLE.match(text, child.start):
+            source = text[child.start : child.end]
+            root.children[index] = Entry(child.key, child.start, child.end, source, is_shared=True)
+    return root
 
 
 def _is_translatable(element: Element) -> bool:
