@@ -12,10 +12,14 @@ from typing import Protocol
 
 import regex
 
+from ct2serve.languages import language_of
 from ct2serve.text.quality.values import Languages, locale_of
 
 # SentencePiece puts spaces around its sign for an unknown token.
 _BROKEN_WORD = regex.compile(r"(?:^ ?|(?<=[ \p{P}]) )⁇ (\p{Ll}{1,40})(?!\p{L}| ⁇)")
+# Elsewhere, the token is as likely a small letter that the vocabulary lacks, as in "les ⁇uvres".
+_SENTENCE_START = regex.compile(r"(?r)(?:^|[.!?:«“\"])\W*$")
+_CAPITALISE_NOUNS = ("de", "lb")
 _MOST_SPELLINGS = 8
 # Scoring takes time for each word, and those far before the broken one hardly matter.
 _WORDS_BEFORE = 6
@@ -24,6 +28,8 @@ _DECISIVE_LEAD = 3.5
 # Otherwise the log-probability that it must reach, and its least lead, its weight included.
 _LEAST_SCORE = -20
 _LEAST_LEAD = 2
+# A letter that begins no token has this weight.
+_NO_SUPPORT = 1
 # In a language's names for countries and languages, a rarer letter is a foreign one.
 _LEAST_USES = 8
 
@@ -45,19 +51,20 @@ class Scorer(Protocol):
 def with_letters_restored(scorer: Scorer, pairs: Sequence[tuple[str, str]]) -> list[str]:
     """Each translation, with the letters for which the evidence is clear."""
     letters = _letters_of(scorer.languages[1])
+    capitalises_nouns = language_of(scorer.languages[1] or "") in _CAPITALISE_NOUNS
     # By the source, the translation up to the broken word, and that word's ending.
     chosen: dict[tuple[str, str, str], str] = {}
     unclear: dict[tuple[str, str, str], dict[str, float]] = {}
     for source, text in pairs:
         for found in _BROKEN_WORD.finditer(text):
-            gap, weights = (
-                (source, text[: found.start()], found[1]),
-                scorer.spellings(found[1], letters),
-            )
+            before, ending = text[: found.start()], found[1]
+            weights = scorer.spellings(ending, letters)
             if len(weights) > 1 and (word := _leader(weights, _DECISIVE_LEAD)):
-                chosen[gap] = word
-            else:
-                unclear[gap] = dict(Counter(weights).most_common(_MOST_SPELLINGS))
+                chosen[source, before, ending] = word
+            elif capitalises_nouns or _SENTENCE_START.search(before):
+                unclear[source, before, ending] = dict(
+                    Counter(weights).most_common(_MOST_SPELLINGS)
+                )
     questions = [
         (source, " ".join(before.split(" ")[-_WORDS_BEFORE - 1 :]) + word)
         for (source, before, _), weights in unclear.items()
@@ -67,7 +74,7 @@ def with_letters_restored(scorer: Scorer, pairs: Sequence[tuple[str, str]]) -> l
     for gap, weights in unclear.items():
         scores = {word: sum(own[-len(word) :]) for word in weights if (own := next(answers))}
         word = _leader({word: score + weights[word] for word, score in scores.items()}, _LEAST_LEAD)
-        if word and scores[word] >= _LEAST_SCORE:
+        if word and scores[word] >= _LEAST_SCORE and weights[word] > _NO_SUPPORT:
             chosen[gap] = word
 
     def restored(source: str, text: str) -> str:

@@ -175,6 +175,11 @@ def test_a_doubtful_capital_is_never_guessed(t5_server):
     assert "Österreich" in result["text"] or ("⁇sterreich" in result["text"] and result["warnings"])
 
 
+def test_a_small_letter_that_the_vocabulary_lacks_is_not_taken_for_a_capital(t5_server):
+    (result,) = t5_server.translate("Works of art are costly.", target="fr")
+    assert re.search("oeuvres|⁇uvres", result["text"])
+
+
 def test_an_amount_keeps_its_value(german):
     assert re.search(r"1,250\.50|1[. ]?250,50", german("It costs $1,250.50 today."))
 

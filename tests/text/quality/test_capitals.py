@@ -44,7 +44,7 @@ class Scorer:
         self.scores = scores
 
     def spellings(self, ending, letters):
-        return {word: 0 for word in self.scores if word[0] in letters}
+        return {word: 2 for word in self.scores if word[0] in letters}
 
     def score(self, pairs):
         return [[0] * (len(text) - 1) + [self.scores[text.split()[-1]]] for _, text in pairs]
@@ -68,3 +68,17 @@ def test_a_missing_capital_is_restored_only_on_clear_evidence(scores, expected):
 def test_an_unknown_token_inside_a_word_is_no_capital():
     pair = ("Leave", "Bitte l ⁇ sst")
     assert with_letters_restored(Scorer({"ässt": 0}), [pair]) == [pair[1]]
+
+
+@pytest.mark.parametrize(
+    ("text", "scores", "expected"),
+    [
+        (" ⁇ a va", {"ça": -5}, "Ça va"),
+        ("Oui !  ⁇ a va", {"ça": -5}, "Oui ! Ça va"),
+        ("Les  ⁇ uvres", {"èuvres": -13}, "Les  ⁇ uvres"),
+    ],
+)
+def test_in_french_only_a_sentences_first_word_is_restored_by_its_score(text, scores, expected):
+    scorer = Scorer(scores)
+    scorer.languages = ("en", "fr")
+    assert with_letters_restored(scorer, [("At last", text)]) == [expected]
