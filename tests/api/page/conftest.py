@@ -38,7 +38,9 @@ def tab(tmp_path_factory):
     flags = [*FLAGS, f"--use-file-for-fake-audio-capture={sound}%noloop"]
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=path, args=flags)
-        page = browser.new_page(permissions=["clipboard-read"], ignore_https_errors=True)
+        page = browser.new_page(
+            permissions=["clipboard-read"], ignore_https_errors=True, reduced_motion="reduce"
+        )
         page.faults = faults = []
         page.on("pageerror", lambda error: faults.append(error))
         page.on("console", lambda line: "Security Policy" in line.text and faults.append(line.text))

@@ -29,6 +29,7 @@ class Site:
         # Cleared, it keeps a model from loading.
         self.may_load = threading.Event()
         self.may_load.set()
+        self.slow_word = SLOW
         self.url = None
         self._data_dir = data_dir
         self._running = ExitStack()
@@ -54,7 +55,7 @@ class Site:
         return self.service.registry.find(model).statistics.totals()
 
     def translate(self, tokens, batch):
-        if any(SLOW in token for token in tokens):
+        if any(self.slow_word in token for token in tokens):
             assert self.release.wait(60)
         return translate(tokens, batch)
 

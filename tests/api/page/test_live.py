@@ -83,6 +83,22 @@ def test_a_lost_server_turns_the_microphone_off_and_captions_go_on_after_the_old
     assert times == sorted(set(times))
 
 
+def test_a_translation_that_is_not_waited_for_is_marked_as_cut_short(visit, site):
+    site.slow_word = SPOKEN[0]
+    page = visit("Live")
+    start(page)
+    expect(page.locator(".said[aria-busy=false]").first).to_contain_text(SPOKEN[0])
+    button(page, "Stop captions").click()
+    button(page, "Stop now").click()
+    expect(page.locator(".turn .error").first).to_contain_text("This translation was cut short")
+    look(page, "live-cut")
+    first_lines = [
+        downloaded(page, f"Download {side}")[1].decode().splitlines()[0]
+        for side in ("transcript", "translation")
+    ]
+    assert [line.endswith("[…]") for line in first_lines] == [False, True]
+
+
 def test_a_refused_stream_says_why_and_turns_the_microphone_off(visit):
     page = visit("Live", api_keys=[KEY], requests_per_minute=1)
     enter_key(page, KEY)

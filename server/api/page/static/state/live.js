@@ -10,8 +10,9 @@ import { refresh, retryWhenOver } from "./server.js";
 import { session, update } from "./store.js";
 
 export const live = {
-  // Each has `start` and `end` in seconds, `text`, `target`, `translation` and `warnings`, and
-  // `awaits`, which lists the sides that the server has yet to complete. A change replaces it.
+  // Each has `start` and `end` in seconds, `text`, `target`, `translation` and `warnings`.
+  // `awaits` lists the sides that the server has yet to complete, and `cut` those that it never
+  // will. A change replaces the turn.
   turns: [],
   // When the transcript began, and the seconds of sound that it covers.
   startedAt: 0,
@@ -49,7 +50,7 @@ const CHANGES = {
     awaits: event.transcript ? without(turn, "text") : [],
   }),
   "translation.completed": (turn, { translation }) => ({ translation, awaits: without(turn, "translation") }),
-  "transcription.failed": (turn, { error }) => ({ isCut: true, error, awaits: without(turn, "text") }),
+  "transcription.failed": (turn, { error }) => ({ cut: turn.awaits, error, awaits: without(turn, "text") }),
 };
 
 function hear(event, target, offset) {
@@ -70,7 +71,7 @@ function hear(event, target, offset) {
 
 /** Marks the turns that the server will now never complete. */
 const closed = (turns) =>
-  turns.map((turn) => (turn.awaits.length ? { ...turn, awaits: [], isCut: true } : turn));
+  turns.map((turn) => (turn.awaits.length ? { ...turn, awaits: [], cut: turn.cut ?? turn.awaits } : turn));
 
 /** Adds to the transcript that is there. */
 export async function startCaptions() {
@@ -133,9 +134,9 @@ export const markSaved = () => keep({ isSaved: true });
 /** The content and the name of a file. `side` is "text" or "translation". */
 export function captionFile(side) {
   const { format, turns, startedAt } = live;
-  const parts = turns
-    .map((turn) => ({ ...turn, text: `${turn[side] || turn.text}${turn.isCut ? " […]" : ""}`.trim() }))
-    .filter(({ text }) => text);
+  const textOf = (turn, own = turn.target ? side : "text") =>
+    `${turn[own]}${turn.cut?.includes(own) ? " […]" : ""}`.trim();
+  const parts = turns.map((turn) => ({ ...turn, text: textOf(turn) })).filter(({ text }) => text);
   const content =
     format === "text" ? parts.map(({ text }) => `${text}\n`).join("") : writeCues(parts.flatMap(cuesOf), format);
   const targets = side === "translation" ? new Set(turns.map(({ target }) => target).filter(Boolean)) : [];

@@ -13,7 +13,11 @@ import {
 import { explain, plainWarning, waitingFor } from "./messages.js";
 
 const [listen, captions] = ["listen", "captions"].map(byId);
-const CUT = "This part was cut short, and may lack words.";
+
+function noteOn({ cut, error }) {
+  if (!cut) return "";
+  return `This ${cut.includes("text") ? "part" : "translation"} was cut short, and may lack words. ${explain(error)}`;
+}
 
 const canStart = () => live.phase === "off" && microphone.phase === "off" && server.link === "up";
 
@@ -46,7 +50,7 @@ function drawTurn(row, turn) {
     lang: turn.target,
     hidden: !turn.target,
   });
-  setNotes(notes, { error: turn.isCut && `${CUT} ${explain(turn.error)}`, warnings: turn.warnings.map(plainWarning) });
+  setNotes(notes, { error: noteOn(turn), warnings: turn.warnings.map(plainWarning) });
 }
 
 watch(() => {
