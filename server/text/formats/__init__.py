@@ -59,7 +59,7 @@ _SIGNATURES = (b"<?xml", b"#!/", b"%PDF-", b"PK\x03\x04", b"{\\rtf")
 def reader_for(name: str) -> Reader:
     suffix = PurePath(name).suffix.lower()
     if suffix not in FORMATS:
-        raise _unsupported(f"'{suffix[:20]}' files")
+        raise _unsupported(f"'{suffix[:20]}' files" if suffix else "a file with no suffix")
     reader: Reader = pkgutil.resolve_name(f"{__name__}.{FORMATS[suffix]}")
     return reader
 

@@ -117,7 +117,8 @@ def one_upload() -> tuple[str, IO[bytes]]:
 
 def translated_name(name: str, target: str | None) -> str:
     path = PurePosixPath(name)
-    name = f"{path.stem[:MAX_STEM_LENGTH]}_{(target or 'translated')[:20]}{path.suffix}"
+    suffix = ".po" if path.suffix.lower() == ".pot" else path.suffix  # No longer a template.
+    name = f"{path.stem[:MAX_STEM_LENGTH]}_{(target or 'translated')[:20]}{suffix}"
     return "".join(c if c.isprintable() and c not in "/\\" else "_" for c in name)
 
 

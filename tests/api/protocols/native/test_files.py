@@ -219,3 +219,11 @@ def test_a_download_that_could_never_fit_displaces_none():
     with pytest.raises(TooLarge):
         add(downloads, b"Three.")
     assert fetch(downloads, key) == b"One."
+
+
+def test_a_translated_template_is_named_as_a_catalogue(server):
+    assert name_of(native(server, "app.POT", b'msgid "Save"\nmsgstr ""\n')) == "app_de.po"
+
+
+def test_a_name_with_no_suffix_is_called_so(server):
+    assert "a file with no suffix" in native(server, "README", b"Hello.").text

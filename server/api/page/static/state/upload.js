@@ -59,7 +59,7 @@ export class Upload {
   }
 
   get resultName() {
-    const [, stem, suffix = ""] = this.name.match(/^(.+?)(\.[^.]*)?$/s);
+    const [, stem, suffix = ""] = this.name.replace(/\.pot$/i, ".po").match(/^(.+?)(\.[^.]*)?$/s);
     const { target } = this.settings;
     if (this.kind === "translation") return `${stem}_${target || "translated"}${suffix}`;
     return `${stem}${target && `_${target}`}.${extensionOf(this.format)}`;
