@@ -1,6 +1,6 @@
 """Live streams in real time: ct2serve beside faster-whisper under the same policy.
 
-python -m benchmarks.live DATA [--streams 1 8 ...] [--peer-streams 2 4 ...] [--seconds 30]
+python -m benchmarks.live DATA [--streams 1 8 ...] [--peer-streams 2 4 ...] [--seconds 28]
 """
 
 import argparse
@@ -12,7 +12,6 @@ import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
-from itertools import takewhile
 from pathlib import Path
 from typing import Any
 
@@ -22,6 +21,7 @@ import urllib3
 from benchmarks.harness import Call, Server, machine, markdown_table, start, start_ct2serve
 from benchmarks.live_streams import Stream, make_streams, play
 from benchmarks.speech_data import Utterance, read_utterances, to_wav, word_error_rate
+from ct2serve.hosting.resources.cores import usable_cores
 from ct2serve.hosting.store import Source, fetch
 
 Row = dict[str, Any]
@@ -30,6 +30,7 @@ Row = dict[str, Any]
 FINAL_LIMIT_S = 2.0
 # Word times are costly, so only so many streams' words are timed.
 TIMED_STREAMS = 8
+PEER = "faster-whisper"
 P95 = "Final, p95 (s)"
 ROOT = Path(__file__).parents[1]
 PEER_SETTINGS = {"short_clips": False, "checks": "off", "batching": {"max_size": 1}}
@@ -103,11 +104,8 @@ def measure(name: str, server: Server, streams: list[Stream], files: FileRoute) 
     return row
 
 
-def carried(rows: list[Row]) -> str:
-    counts = [row["Streams"] for row in takewhile(lambda row: row[P95] <= FINAL_LIMIT_S, rows)]
-    if len(counts) == len(rows):
-        return f"at least {counts[-1]}"
-    return f"{counts[-1]}, and not {rows[len(counts)]['Streams']}" if counts else "none of these"
+def carried(rows: list[Row]) -> int:
+    return max((row["Streams"] for row in rows if row[P95] <= FINAL_LIMIT_S), default=0)
 
 
 def climb(name: str, server: Server, trials: list[list[Stream]], files: FileRoute) -> Iterator[Row]:
@@ -128,9 +126,9 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path)
     parser.add_argument("--model", default="openai/whisper-base")
-    parser.add_argument("--streams", type=int, nargs="*", default=[1, 8, 12, 16, 20])
-    parser.add_argument("--peer-streams", type=int, nargs="*", default=[2, 3, 4, 5])
-    parser.add_argument("--seconds", type=float, default=30, help="of each stream")
+    parser.add_argument("--streams", type=int, nargs="*", default=[1, 8, 12, 16])
+    parser.add_argument("--peer-streams", type=int, nargs="*", default=[2, 3, 4])
+    parser.add_argument("--seconds", type=float, default=28, help="of each stream")
     parser.add_argument("--keep", type=Path, help="a file for the file route's results")
     arguments = parser.parse_args()
 
@@ -141,18 +139,23 @@ def main() -> None:
         [make_streams(utterances, count, arguments.seconds) for count in sorted(counts)]
         for counts in (arguments.streams, arguments.peer_streams)
     )
-    rows: dict[str, list[Row]] = {}
+    rows: dict[str, list[Row]] = {"ct2serve": [], PEER: []}
     with start_ct2serve({"models": {"whisper": entry}}) as server:
         files.learn(server, max(ours + theirs, key=len))
         if ours:
             rows["ct2serve"] = list(climb("ct2serve", server, ours, files))
-    if theirs:
-        with start_peer(entry) as server:
-            rows["faster-whisper"] = list(climb("faster-whisper", server, theirs, files))
+    # The peer's second layout of threads is tried from the count at which its first has failed.
+    cores = usable_cores()
+    for workers, threads in {cores: 1, 1: cores}.items():
+        if left := [streams for streams in theirs if len(streams) > carried(rows[PEER])]:
+            with start_peer(entry | {"inter_threads": workers, "intra_threads": threads}) as server:
+                rows[PEER] += climb(f"{PEER}, {workers} x {threads}", server, left, files)
     print(f"{arguments.model}, int8, streams of {arguments.seconds:g} s, on {machine()}\n")
     print(markdown_table([row for own in rows.values() for row in own]), end="\n\n")
     for name, own in rows.items():
-        print(f"Streams that {name} carries: {carried(own)}.")
+        if own:
+            tried = max(row["Streams"] for row in own)
+            print(f"{name} carries {carried(own)} streams; the most tried was {tried}.")
 
 
 if __name__ == "__main__":
