@@ -1,7 +1,7 @@
 """ct2serve's live policy around faster-whisper, as `ct2serve serve` with the model replaced.
 
 Turns, windows, agreement and the skipping of interim passes are the server's own. Each pass is one
-call of `WhisperModel.transcribe`: greedy, with no timestamps and no retries.
+call of `WhisperModel.transcribe`: greedy, with no timestamps and no retries, as its fastest.
 """
 
 from typing import Any

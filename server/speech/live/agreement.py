@@ -7,6 +7,8 @@ from ct2serve.speech.live.words import Word, prefixes, split_words
 
 # A pass that has heard hardly more than the one before is no second opinion.
 _LEAST_NEW_SECONDS = 0.4
+# The model often changes its mind about a word until it has heard a few more.
+_HELD_WORDS = 3
 # Fewer words than this are a difference of hearing, and not a passage that was skipped.
 _LEAST_MISSED_WORDS = 3
 
@@ -23,9 +25,8 @@ class Agreement:
         if seconds - self._seconds < _LEAST_NEW_SECONDS:
             return ""
         start, words = self._beyond_settled(text)
-        # The audio may end in the middle of the last word. A word's punctuation settles with the
-        # next one, when the model knows what follows.
-        pairs = zip(self._unsettled, words[:-1], strict=False)
+        # A word's punctuation settles with the next one, when the model knows what follows.
+        pairs = zip(self._unsettled, words[:-_HELD_WORDS], strict=False)
         agreed = [word for _, word in takewhile(lambda pair: pair[0] == pair[1].plain, pairs)]
         self._settled += [word.plain for word in agreed]
         self._unsettled, self._seconds = [word.plain for word in words[len(agreed) :]], seconds

@@ -24,6 +24,9 @@ from ct2serve.speech.quality import checks, languages, skips
 from ct2serve.speech.quality.mending import Mender
 from ct2serve.speech.quality.report import Report
 
+# A turn is decoded without the speech that follows it, and a small beam makes up for much of that.
+_BEAM_SIZE = 3
+
 
 class Lease(ExitStack):
     """One version of a model, and a place among its streams."""
@@ -82,7 +85,8 @@ class Passes:
 
     def __init__(self, lease: Lease, options: LiveOptions) -> None:
         self.lease = lease
-        self._options = speech = options.speech
+        beam_size = lease.session.model.config.decoding.given().get("beam_size", _BEAM_SIZE)
+        self._options = speech = options.speech.updated(beam_size=options.beam_size or beam_size)
         self._vocabulary = lease.session.model.vocabulary
         prompt, self.warnings = fit_prompt(self._vocabulary, speech.keywords, speech.prompt)
         self._mender = Mender(lease.session, speech, prompt)

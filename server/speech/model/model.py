@@ -25,7 +25,7 @@ _DECODING_OPTIONS = (
 )
 
 # Live streams: what whisper-base was measured to carry, scaled by the encoder's size.
-_BASE_STREAMS_PER_CORE, _BASE_SIZE = 8, 6 * 512**2
+_BASE_STREAMS_PER_CORE, _BASE_SIZE = 6, 6 * 512**2
 _FULL_WINDOW_COST = 2.5
 # Half of a model's usual limit of requests, which streams count against.
 _MOST_STREAMS = 32

@@ -56,12 +56,12 @@ def test_detected_turns_come_in_order_with_the_file_routes_words(connection, ope
     transcription = {"model": "gpt-4o-transcribe", "language": "en"}
     connection.session.update(session=session(transcription=transcription))
     assert connection.recv().session.audio.input.transcription.model == "whisper"
-    speak(connection, pcm(1, "train", 1, "garden", 1))
+    speak(connection, pcm(1, "window", 1, "garden", 1))
     events = read(connection, COMPLETED, 2)
 
     first, second = of_type(events, "committed")
     assert (first["previous_item_id"], second["previous_item_id"]) == (None, first["item_id"])
-    for name, item in (("train", first["item_id"]), ("garden", second["item_id"])):
+    for name, item in (("window", first["item_id"]), ("garden", second["item_id"])):
         own = [one for one in events if item == one.get("item_id", one.get("item", {}).get("id"))]
         kinds = [event["type"].rpartition(".")[2] for event in own if event["type"] != DELTA]
         assert kinds == ["speech_started", "speech_stopped", "committed", "added", "completed"]
@@ -125,6 +125,18 @@ def test_a_target_gives_each_sentence_translated(mixed_server):
     assert [one["source_text"] for one in deltas] == transcripts(events)
     whole = mixed_server.translate(transcripts(events), source="en", target="de")
     assert translations == [one["text"] for one in whole]
+
+
+def test_a_sentence_is_translated_while_its_turn_is_open(mixed_server):
+    with realtime(mixed_server, "language=en&target=de") as client:
+        client.update(turn_detection=None)
+        client.append(pcm("letter", 2, "coffee", 2))
+        events = client.until("translation.delta")
+        assert events[-1]["source_text"].endswith("mother.") and not transcripts(events)
+        events += client.finish()
+    [completed] = of_type(events, "translation.completed")
+    deltas = [event["delta"] for event in of_type(events, "translation.delta")]
+    assert len(deltas) == 2 and "".join(deltas) == completed["translation"]
 
 
 def test_the_beta_protocol(mixed_server):
