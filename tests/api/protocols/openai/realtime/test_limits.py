@@ -118,10 +118,13 @@ def test_a_client_that_does_not_read_is_dropped(server, monkeypatch):
     echoed = session(transcription={"prompt": " " * 100_000})
     with realtime(server, max_queue=1) as client:
         client.receive()
-        with pytest.raises(ConnectionClosed):
+        # The server discards what still comes while it closes, so sending may not fail.
+        with suppress(ConnectionClosed):
             for _ in range(1000):
                 client.send("session.update", session=echoed)
         eventually(lambda: not server.service.stream_totals("whisper").open)
+        events, code = client.rest()
+    assert len(events) < 1000 and code == 1006
 
 
 def test_an_hour_sent_at_once_with_no_commit_leaves_memory_flat(server):
