@@ -16,6 +16,7 @@ EMPTY = "The file is empty."
 # The bytes, their text and the translation, each of up to four bytes a character, and copies.
 MEMORY_PER_TEXT_BYTE = 16
 _DECLARATION_BYTES = 2**16
+_MEMORY_STEP = 2**18
 
 Item = TypeVar("Item")
 
@@ -53,6 +54,7 @@ class File:
     output_encoding: str = "utf-8"
     keeps_bom: bool = True
     _decoded: Decoded | None = None
+    _spare_bytes: int = 0
 
     @property
     def size(self) -> int:
@@ -83,6 +85,13 @@ class File:
     def text(self) -> str:
         """All of it, without the byte order mark, which `write` puts back."""
         return self.decoded().text
+
+    def reserve(self, size: int) -> None:
+        """For many small things. They share a reservation, since each one measures the process."""
+        if size > self._spare_bytes:
+            self.context.reserve(size + _MEMORY_STEP)
+            self._spare_bytes += size + _MEMORY_STEP
+        self._spare_bytes -= size
 
     def warn(self, warning: str) -> None:
         """The same warning is given only once."""

@@ -133,7 +133,7 @@ class ColumnNames:
         self.translations: dict[str, str] = {}
         for name in checked(names, file.context):
             if name and name not in self.translations:
-                file.context.reserve(_MEMORY_PER_NAME + 16 * len(name))
+                file.reserve(_MEMORY_PER_NAME + 16 * len(name))
                 self.translations[name] = name
         self._taken = {name.casefold() for name in self.translations}
 

@@ -28,7 +28,7 @@ class Formulas:
         for text in checked(texts, self._file.context):
             if (key := text.casefold()) not in self._needed and has_letters(key):
                 self._needed.add(key)
-                self._file.context.reserve(_MEMORY_PER_NAME + 4 * len(key))
+                self._file.reserve(_MEMORY_PER_NAME + 4 * len(key))
 
     def read(self, formula: str) -> list[str]:
         """Notes its texts in quotes, and gives them. One may be a condition, such as "<>Open"."""

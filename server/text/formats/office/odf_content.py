@@ -53,7 +53,7 @@ class Paragraphs:
         if parent := attribute(element, "parent-style-name"):
             values["parent"] = parent
         name = attribute(element, "name")
-        file.context.reserve(_MEMORY_PER_STYLE + 4 * len(name))
+        file.reserve(_MEMORY_PER_STYLE + 4 * len(name))
         look = (hash(frozenset(values.items())),) if values else ()
         self._styles[name] = _Style(look, script_at(values.get("text-position", "")))
 
