@@ -112,7 +112,7 @@ def climb(name: str, server: Server, trials: list[list[Stream]], files: FileRout
     """Stops after the first count that is not carried."""
     asyncio.run(play(server.port, [Stream([_opening(trials[0][0].utterances[0])])]))
     for streams in trials:
-        yield (row := measure(name, server, streams, files))
+        yield (row := measure(name, server, [Stream(one.utterances) for one in streams], files))
         if row[P95] > FINAL_LIMIT_S:
             return
 
