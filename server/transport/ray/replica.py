@@ -4,6 +4,7 @@ import asyncio
 import os
 import re
 import threading
+from contextlib import suppress
 from typing import Any
 
 from flask import Response, current_app, request
@@ -20,6 +21,7 @@ from ct2serve.transport.ray.data import SharedDataFolder
 from ct2serve.transport.ray.downloads import SharedDownloads
 
 REPLICA_HEADER = "X-Ct2serve-Replica"
+_JOBS_STOP_S = 3
 
 
 class Replica:
@@ -39,7 +41,9 @@ class Replica:
     async def __del__(self) -> None:
         """Ray awaits it at an orderly stop, which must not count against the running jobs."""
         if service := getattr(self, "_service", None):
-            await asyncio.to_thread(service.jobs.stop)
+            # An actor that is being replaced too has put them back in the queue itself.
+            with suppress(TimeoutError):
+                await asyncio.wait_for(asyncio.to_thread(service.jobs.stop), _JOBS_STOP_S)
 
     def __serve_build_asgi_app__(self) -> Bridge:
         app, limits = self._app, self._service.config.server
