@@ -86,12 +86,12 @@ def test_a_failed_reload_leaves_the_core_budget_as_it_was(tmp_path):
     def configure(hub, **keys):
         return write_config(tmp_path, {"models": {"wide": {"hub": hub, "device": "cpu"} | keys}})
 
-    cores = CoreBudget(2)
+    cores = CoreBudget(4)
     file = configure("fake/echo", decoding={"beam_size": 4})
     with Service(file, host=Host(FakeLoader(echo, on_load), cores)) as service:
         service.load_model("wide")
         configure("fake/broken")
         with pytest.raises(ModelUnavailable):
             service.reload()
-        # The running model still has the only helper thread, so another must be narrow.
-        assert cores.assign("other", None, None, Width.WIDE) == (2, 1)
+        # The running model still has all the helper threads, so another must be narrow.
+        assert cores.assign("other", None, None, Width.WIDE) == (4, 1)

@@ -6,7 +6,7 @@ import threading
 from collections import Counter, defaultdict, deque
 from collections.abc import Iterator
 from contextlib import contextmanager
-from enum import Enum, auto
+from enum import Enum
 from pathlib import Path
 
 MAX_DEFAULT_THREADS = 4
@@ -15,14 +15,14 @@ MAX_WAIT_FOR_CORES_S = 2.0
 
 
 class Width(Enum):
-    """What suits a model's replicas on a CPU, unless the configuration says."""
+    """What suits a model's replicas on a CPU: the most cores on which each has one thread."""
 
-    # One thread each, which gets the most out of a core.
-    NARROW = auto()
-    # Several threads share each batch, so that a lone caller is quick.
-    WIDE = auto()
+    # One thread each gets the most out of a core.
+    NARROW = math.inf
+    # Several threads share each batch, so that a lone caller is quick. Two gain too little.
+    WIDE = 2
     # Can borrow idle cores. So it is narrow, unless that would cut its batches too small.
-    ELASTIC = auto()
+    ELASTIC = MAX_DEFAULT_THREADS
 
 
 def usable_cores() -> int:
@@ -81,7 +81,7 @@ class CoreBudget:
         process has as many helpers as cores, GNU OpenMP makes them all sleep at every barrier,
         which is slower than having none. So models get helpers only while some are left.
         """
-        wide = width is Width.WIDE or (width is Width.ELASTIC and self.cores > MAX_DEFAULT_THREADS)
+        wide = self.cores > width.value
         with self._changed:
             if threads is None:
                 count = replicas or math.ceil(self.cores / MAX_DEFAULT_THREADS)

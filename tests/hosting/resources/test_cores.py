@@ -39,7 +39,8 @@ def test_usable_cores_obey_quota_and_affinity(monkeypatch, quota, expected):
     ("count", "given", "expected"),
     [
         (1, (None, None), (1, 1)),
-        (2, (None, None), (1, 2)),
+        (2, (None, None), (2, 1)),
+        (3, (None, None), (1, 3)),
         (16, (None, None), (4, 4)),
         (8, (4, None), (4, 2)),
         (8, (None, 1), (8, 1)),
@@ -68,7 +69,7 @@ def test_running_batches_divide_the_idle_cores(count, shares):
 
 
 def test_nothing_is_lent_while_a_wide_model_has_the_helpers():
-    budget = CoreBudget(2)
+    budget = CoreBudget(4)
     budget.assign("beam", None, None, Width.WIDE)
     with budget.take("greedy", 1):
         assert budget.share() == 1
@@ -76,20 +77,20 @@ def test_nothing_is_lent_while_a_wide_model_has_the_helpers():
 
 @pytest.mark.parametrize(
     ("entry", "threads", "borrows"),
-    [({}, 1, True), ({"intra_threads": 1}, 1, False), ({"decoding": {"beam_size": 4}}, 2, False)],
+    [({}, 1, True), ({"intra_threads": 1}, 1, False), ({"decoding": {"beam_size": 4}}, 4, False)],
 )
 def test_only_greedy_replicas_with_threads_left_out_borrow(entry, threads, borrows):
     seen = []
-    with fake_service(models={"a": entry}, cores=2, on_load=lambda _, p: seen.append(p)) as service:
+    with fake_service(models={"a": entry}, cores=4, on_load=lambda _, p: seen.append(p)) as service:
         service.registry.find("a").load()
     assert (seen[0].threads, bool(seen[0].allowed_threads)) == (threads, borrows)
 
 
 def test_helper_threads_never_outnumber_the_cores():
-    budget = CoreBudget(2)
-    assert [budget.assign(name, None, None, Width.WIDE) for name in "ab"] == [(1, 2), (2, 1)]
-    budget.release("a", 1, 2)
-    assert budget.assign("c", None, None, Width.WIDE) == (1, 2)
+    budget = CoreBudget(4)
+    assert [budget.assign(name, None, None, Width.WIDE) for name in "ab"] == [(1, 4), (4, 1)]
+    budget.release("a", 1, 4)
+    assert budget.assign("c", None, None, Width.WIDE) == (1, 4)
 
 
 def test_thread_settings_and_compute_type_reach_the_engine():
