@@ -1,5 +1,6 @@
 """The requests with which a model is measured: the user's own samples, or built-in ones."""
 
+import logging
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import islice
@@ -15,6 +16,8 @@ from ct2serve.text.formats.base.file import read_text
 
 # English. The recordings are synthetic, from Piper's public-domain LJ Speech voice.
 BUILT_IN = Path(__file__).with_name("static")
+log = logging.getLogger(__name__)
+
 # Further samples are not read. No measurement gets through this many.
 MAX_LINES = 4096
 MAX_CLIPS = 128
@@ -90,8 +93,10 @@ def _read(files: Sequence[Path], read: Callable[[Path], Iterator[Any]], most: in
 
 def _lines(path: Path) -> Iterator[str]:
     with path.open("rb") as file:
-        text = read_text(file, None, RequestContext()).text
-    return filter(None, map(str.strip, text.splitlines()))
+        decoded = read_text(file, None, RequestContext())
+    for warning in decoded.warnings:
+        log.warning("%s: %s", path, warning)
+    return filter(None, map(str.strip, decoded.text.splitlines()))
 
 
 def _clips(path: Path) -> Iterator[Any]:

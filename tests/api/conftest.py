@@ -18,7 +18,7 @@ UNTRANSLATABLE = "Blank"
 def translate(tokens, batch):
     if any(UNTRANSLATABLE in token for token in tokens):
         return []
-    others = [[f"No{number}", *tokens] for number in range(1, batch.key.num_hypotheses)]
+    others = [shout([f"No{n}", *tokens], batch) for n in range(1, batch.key.num_hypotheses)]
     ranked = [shout(tokens, batch), *others]
     return [Hypothesis(its_tokens, -0.1 * rank) for rank, its_tokens in enumerate(ranked, 1)]
 

@@ -80,15 +80,16 @@ def test_changes_are_seen_in_scripts_without_spaces():
     assert changed_share({}, {0: "x"}) is None
 
 
-def test_a_sample_is_read_as_people_save_it(tmp_path):
+def test_a_sample_is_read_as_people_save_it(tmp_path, caplog):
     def read(content):
         (path := tmp_path / "sample.txt").write_bytes(content)
         return text_workload("m", {}, [path], None, None).samples
 
     assert read("\ufeffOne.\r\n\r\n Zwölf. \r\n".encode()) == ["One.", "Zwölf."]
-    for content, cause in ((b"\n", "empty"), ("Zwölf".encode("cp1252"), "UTF-8")):
-        with pytest.raises(InvalidRequest, match=cause):
-            read(content)
+    assert read("Zwölf Äpfel für uns.".encode("cp1252")) == ["Zwölf Äpfel für uns."]
+    assert "read as windows-125" in caplog.text
+    with pytest.raises(InvalidRequest, match="empty"):
+        read(b"\n")
     with pytest.raises(InvalidRequest, match="give --sample"):
         text_workload("m", {"fi": ["en"]}, [], None, None)
 

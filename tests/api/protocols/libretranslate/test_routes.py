@@ -71,8 +71,8 @@ def test_text_in_the_target_language_comes_back(server, source):
 
 def test_alternatives_are_other_translations_and_html_has_none(server):
     assert translate(server, alternatives="2")["alternatives"] == [
-        "No1 Good morning.",
-        "No2 Good morning.",
+        "NO1 GOOD MORNING.",
+        "NO2 GOOD MORNING.",
     ]
     assert translate(server, alternatives=2, format="html")["alternatives"] == []
 
