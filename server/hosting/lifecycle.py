@@ -35,6 +35,8 @@ log = logging.getLogger(__name__)
 DEFAULT_MAX_REQUESTS = {"translation": 256, "speech": 64}
 FIRST_RETRY_S = 1.0
 LONGEST_RETRY_S = 60.0
+# After this long without a request, the memory that its batches freed goes back to the system.
+TRIM_AFTER_S = 2.0
 
 
 class State(StrEnum):
@@ -363,17 +365,26 @@ class HostedModel:
 
     def _serve(self) -> State:
         """Waits for a reason to unload or park, drains, and returns which of the two is due."""
-        with self._changed:
-            while self._awaiting_load or not (self._next_state or self._idle_time_left() <= 0):
-                left = math.inf if self._awaiting_load else self._idle_time_left()
-                self._changed.wait(min(left, 3600))
-            on_idle = State.PARKED if self.prefers_parking else State.UNLOADED
-            outcome, batcher = self._next_state or on_idle, self._batcher
-            self.state = State.DRAINING
-        if batcher:
-            batcher.close()
+        while not (outcome := self._await_drain_or_pause()):
+            return_freed_memory()
+        if self._batcher:
+            self._batcher.close()
         self._batcher = None
         return outcome
+
+    def _await_drain_or_pause(self) -> State | None:
+        """Begins a drain and gives its outcome, or gives None once requests have come and gone."""
+        with self._changed:
+            seen = self.last_used
+            while self._awaiting_load or not (self._next_state or self._idle_time_left() <= 0):
+                left = math.inf if self._awaiting_load else self._idle_time_left()
+                if not self.requests and self.last_used != seen:
+                    if (to_pause := self.last_used + TRIM_AFTER_S - time.monotonic()) <= 0:
+                        return None
+                    left = min(left, to_pause)
+                self._changed.wait(min(left, 3600))
+            self.state = State.DRAINING
+            return self._next_state or (State.PARKED if self.prefers_parking else State.UNLOADED)
 
     def _idle_time_left(self) -> float:
         timeout = 0 if self._retired else self.config.idle_timeout

@@ -184,3 +184,21 @@ def test_the_trial_decode_names_a_missing_cuda_library_and_the_cure(four_gpus, m
         pytest.raises(ModelUnavailable, match=r"libcublas\.so\.12.*pip install nvidia-cublas-cu12"),
     ):
         service.registry.find("fake").load()
+
+
+def test_freed_memory_goes_back_once_after_each_spell_of_work(monkeypatch):
+    trims = threading.Semaphore(0)
+    monkeypatch.setattr(lifecycle, "TRIM_AFTER_S", 0)
+    monkeypatch.setattr(lifecycle, "return_freed_memory", trims.release)
+    engine = Turnstile()
+    with fake_service(engine) as service:
+        service.registry.find("fake").load()
+        caller = in_background(run_jobs, service, ["a"])
+        engine.next_batch()
+        while trims.acquire(blocking=False):  # The load may count as work.
+            pass
+        engine.open()
+        assert caller.result() == ["A"]
+        assert trims.acquire(timeout=30)
+        assert service.registry.find("fake").state is State.READY
+        assert not trims.acquire(timeout=0.05)
