@@ -127,7 +127,7 @@ def main() -> None:
     parser.add_argument("data", type=Path)
     parser.add_argument("--model", default="openai/whisper-base")
     parser.add_argument("--streams", type=int, nargs="*", default=[1, 8, 12, 16])
-    parser.add_argument("--peer-streams", type=int, nargs="*", default=[2, 3, 4])
+    parser.add_argument("--peer-streams", type=int, nargs="*", default=[1, 2, 3, 4])
     parser.add_argument("--seconds", type=float, default=28, help="of each stream")
     parser.add_argument("--keep", type=Path, help="a file for the file route's results")
     arguments = parser.parse_args()

@@ -4,10 +4,9 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
-from ct2serve.config.decoding import MAX_SPEECH_BEAM_SIZE
-from ct2serve.config.validation import AnyCase, OneOrMany, Settings
+from ct2serve.config.validation import AnyCase
 from ct2serve.speech.audio.options import MAX_CHANNELS, MAX_SAMPLE_RATE, MIN_SAMPLE_RATE
-from ct2serve.speech.model.options import SpeechOptions, Task
+from ct2serve.speech.model.options import RecognitionOptions, SpeechOptions
 
 Delay = Literal["minimal", "low", "medium", "high", "xhigh", "off"]
 Encoding = Literal["pcm_s16le", "pcm_s24le", "pcm_s32le", "pcm_f32le", "pcm_u8", "mulaw", "alaw"]
@@ -17,17 +16,7 @@ _INTERVALS = {"minimal": 0.5, "low": 0.65, "medium": 0.8, "high": 1.5, "xhigh": 
 _FORMAT = {"encoding", "sample_rate", "channels"}
 
 
-class LiveOptions(Settings):
-    # These mean what they do for a recording.
-    model: str | None = None
-    language: str | None = None
-    languages: Annotated[OneOrMany[str], Field(max_length=200)] = ()
-    task: Task = "transcribe"
-    prompt: str = Field("", max_length=100_000)
-    keywords: Annotated[OneOrMany[str], Field(max_length=10_000)] = ()
-    beam_size: int | None = Field(None, ge=1, le=MAX_SPEECH_BEAM_SIZE)
-    logprobs: bool = False
-    speech_threshold: float = Field(0.5, ge=0, lt=1)
+class LiveOptions(RecognitionOptions):
     # Finished sentences also come in this language.
     target: str | None = Field(None, max_length=64)
 

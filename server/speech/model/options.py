@@ -21,8 +21,8 @@ class CueLayout(Settings):
     max_cue_seconds: float = Field(7.0, ge=1, le=60)
 
 
-class SpeechOptions(AudioOptions, CueLayout):
-    """`parse_request` builds it, also from the strings of a form or a query."""
+class RecognitionOptions(Settings):
+    """What recordings and live streams have in common."""
 
     # None: the first speech model of the configuration.
     model: str | None = None
@@ -35,20 +35,25 @@ class SpeechOptions(AudioOptions, CueLayout):
     prompt: str = Field("", max_length=100_000)
     # Terms to favour. They go in front of the prompt, which cannot push them out.
     keywords: Annotated[OneOrMany[str], Field(max_length=10_000)] = ()
-    # Zero also allows a window that went wrong to be retried at higher temperatures.
-    temperature: float = Field(0.0, ge=0, le=1)
     # None: the model's setting.
     beam_size: int | None = Field(None, ge=1, le=MAX_SPEECH_BEAM_SIZE)
+    logprobs: bool = False
+    # How sure the voice detector must be. Zero sends all sound to the model.
+    speech_threshold: float = Field(0.5, ge=0, lt=1)
+
+
+class SpeechOptions(RecognitionOptions, AudioOptions, CueLayout):
+    """`parse_request` builds it, also from the strings of a form or a query."""
+
+    # Zero also allows a window that went wrong to be retried at higher temperatures.
+    temperature: float = Field(0.0, ge=0, le=1)
     # "none" is fastest, and gives one segment for each window of up to 30 s.
     timestamps: Timestamps = "none"
-    logprobs: bool = False
     per_channel: bool = False
     # Seconds to pass over. Times still count from the recording's beginning.
     start: float = Field(0.0, ge=0, le=10**9)
     # Begin with an empty part, as soon as the request is admitted and its audio has opened.
     announce: bool = False
-    # How sure the voice detector must be. Zero sends all sound to the model.
-    speech_threshold: float = Field(0.5, ge=0, lt=1)
 
     @property
     def layout(self) -> CueLayout:
