@@ -8,7 +8,9 @@ most CPU time between two tests for a hang-up, and "first batch" the time until 
 
 import argparse
 import multiprocessing
+import os
 import re
+import statistics
 import time
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
@@ -107,9 +109,16 @@ def main() -> None:
     print("| Case | CPU s | Ratio | Peak MiB | Reserved MiB | Longest step s | First batch s |")
     print("| --- " * 7 + "|")
     spawn = multiprocessing.get_context("spawn")
-    with ProcessPoolExecutor(1, spawn, max_tasks_per_child=1) as pool:
+    # A core's speed drifts, so the small size repeats beside the large one on the same core.
+    os.sched_setaffinity(0, [max(os.sched_getaffinity(0))])
+    with ProcessPoolExecutor(2, spawn, max_tasks_per_child=1) as pool:
         for case in arguments.cases or CASES:
-            small, large = pool.map(measure, [case] * 2, [arguments.size // 10, arguments.size])
+            running = pool.submit(measure, case, arguments.size)
+            runs = [pool.submit(measure, case, arguments.size // 10).result()]
+            while not running.done():
+                runs.append(pool.submit(measure, case, arguments.size // 10).result())
+            small, large = runs[0], running.result()
+            small.cpu_s = statistics.mean(run.cpu_s for run in runs)
             print(
                 f"| {case} | {small.cpu_s:.2f}, {large.cpu_s:.2f} | {large.cpu_s / small.cpu_s:.1f}"
                 f" | {small.peak_bytes / 2**20:.0f}, {large.peak_bytes / 2**20:.0f}"
