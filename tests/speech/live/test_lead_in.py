@@ -42,7 +42,8 @@ def test_only_a_short_window_soon_after_gets_one_and_it_keeps_its_times():
 
 def test_every_turn_has_its_own_words_even_if_they_repeat_the_last(whisper):
     names, events = ["train", "garden", "garden", "garden", "hello", "hello", "letter"], []
-    with whisper.transcribe_live(events.append, language="en", delay="off") as stream:
+    # The full window is tiny's default. With a short one it mishears a lone word on some CPUs.
+    with whisper.transcribe_live(events.append, model="full", language="en", delay="off") as stream:
         stream.append(join(*(part for name in names for part in (name, 0.8))))
     texts = [event.text.lower() for event in events if isinstance(event, Completed)]
     assert len(texts) == len(names)
