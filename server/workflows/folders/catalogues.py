@@ -40,9 +40,9 @@ class _Changes:
 
 
 class CatalogueUpdate:
-    def __init__(self, renderer: Renderer, source: bytes, outline: Catalogue) -> None:
-        self._renderer, self._source, self._original = renderer, source, outline
-        self._is_bilingual = any(entry.source is not None for entry in outline.entries.values())
+    def __init__(self, renderer: Renderer, original: Catalogue) -> None:
+        self._renderer, self._original = renderer, original
+        self._is_bilingual = any(entry.source is not None for entry in original.entries.values())
 
     @cached_property
     def _wanted(self) -> Catalogue:
@@ -51,14 +51,14 @@ class CatalogueUpdate:
 
     @cached_property
     def _draft(self) -> Rendering:
-        return self._renderer.draft(self._source)
+        return self._renderer.draft(self._original.content)
 
     @cached_property
     def _drafted(self) -> Catalogue:
         return self._outline(self._draft.content)
 
     def first(self) -> Update:
-        result = self._outline(self._renderer.whole(self._source))
+        result = self._outline(self._renderer.whole(self._original.content))
         entries = (own for own in result.root.children if isinstance(own, Entry))
         if shared := {(entry.key,) for entry in entries if entry.is_shared}:
             result = self._spliced(Splice(result, result, (), shared), set(), {})
@@ -83,13 +83,10 @@ class CatalogueUpdate:
         """A string that is back gets its old translation; gettext would refuse a second one."""
         missing = self._wanted.entries.keys() - theirs.entries.keys()
         returning = {own.key: own for own in theirs.root.retired if (own.key,) in missing}
-        pieces, position = [], 0
-        for entry in sorted(returning.values(), key=lambda own: own.start):
-            pieces += [theirs.text[position : entry.start], entry.value or ""]
-            position = entry.end
-        if not pieces:
+        if not returning:
             return theirs
-        return self._outline(encoded("".join([*pieces, theirs.text[position:]]), theirs.decoded))
+        text = theirs.edited((own.start, own.end, own.value or "") for own in returning.values())
+        return self._outline(encoded(text, theirs.decoded))
 
     def _compare(self, theirs: Catalogue, records: list[Record], policy: Policy) -> _Changes:
         changes, present = _Changes(), theirs.entries
@@ -155,7 +152,9 @@ class CatalogueUpdate:
         # A template's entries are put in empty, and filled afterwards.
         if any(self._wanted.entries[path].value for path in put):
             wanted = self._pieces(put)
-            translation = renderer.translation(self._source, wanted) if wanted else self._draft
+            translation = (
+                renderer.translation(self._original.content, wanted) if wanted else self._draft
+            )
             donor = self._outline(translation.content)
         kept = {
             path: _written(theirs, entry)

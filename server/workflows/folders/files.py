@@ -61,7 +61,7 @@ def update_file(
         if not text.strip():
             return Update(source if existing is None else existing, [])
         updater = (
-            CatalogueUpdate(renderer, source, Catalogue(source, decoded, root))
+            CatalogueUpdate(renderer, Catalogue(source, decoded, root))
             if root
             else DocumentUpdate(renderer, source)
         )

@@ -1,7 +1,7 @@
 """Copies entries from one catalogue into another, and keeps every other character of that."""
 
 import re
-from collections.abc import Container, Iterator
+from collections.abc import Container, Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -31,6 +31,14 @@ class Catalogue:
         """Without those that belong in the source alone."""
         nodes = walk(self.root, ())
         return {path: own for path, own in nodes if isinstance(own, Entry) and not own.is_shared}
+
+    def edited(self, edits: Iterable[_Edit]) -> str:
+        """Its text, with each edit's text in place of that edit's range."""
+        pieces, position = [], 0
+        for start, end, text in sorted(edits, key=lambda edit: edit[:2]):
+            pieces += [self.text[position:start], text]
+            position = max(position, end)
+        return "".join([*pieces, self.text[position:]])
 
     def space_before(self, node: Node) -> str:
         start = node.start
@@ -62,14 +70,12 @@ class Splice:
     reindent: bool = True
 
     def text(self) -> str:
-        old, newline = self.into.text, newline_of(self.into.text)
-        pieces, position = [], 0
+        newline = newline_of(self.into.text)
         edits = list(self._edits(self.into.root, self.donor.root, ()))
         edits += self._namespaces("".join(text for _, _, text in edits))
-        for start, end, text in sorted(edits, key=lambda edit: edit[:2]):
-            pieces += [old[position:start], with_newline(text, newline)]
-            position = max(position, end)
-        return "".join([*pieces, old[position:]])
+        return self.into.edited(
+            (start, end, with_newline(text, newline)) for start, end, text in edits
+        )
 
     def _namespaces(self, copied: str) -> Iterator[_Edit]:
         """In XML, the prefixes that the copies use have to be declared in their new file."""
