@@ -13,7 +13,6 @@ Encoding = Literal["pcm_s16le", "pcm_s24le", "pcm_s32le", "pcm_f32le", "pcm_u8",
 
 # The seconds of audio between two interim passes. A word settles in the second pass that has it.
 _INTERVALS = {"minimal": 0.5, "low": 0.65, "medium": 0.8, "high": 1.5, "xhigh": 3.0}
-_FORMAT = {"encoding", "sample_rate", "channels"}
 
 
 class LiveOptions(RecognitionOptions):
@@ -42,5 +41,4 @@ class LiveOptions(RecognitionOptions):
 
     @property
     def speech(self) -> SpeechOptions:
-        shared = SpeechOptions.model_fields.keys() - _FORMAT
-        return SpeechOptions(**self.model_dump(include=shared))
+        return SpeechOptions(**self.model_dump(include=set(RecognitionOptions.model_fields)))
