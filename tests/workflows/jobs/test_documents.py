@@ -12,6 +12,7 @@ from ct2serve.workflows.jobs import documents
 from ct2serve.workflows.jobs.run import Run
 from tests.fakes import Turnstile, shout
 from tests.servers import eventually
+from tests.text.helpers import unzipped
 from tests.workflows.jobs.conftest import result, submit
 
 COUNT = 640  # More than one of the pipeline's slices.
@@ -88,10 +89,7 @@ FILES = CATALOGS | {
 
 
 def unpacked(content):
-    if not zipfile.is_zipfile(io.BytesIO(content)):
-        return content
-    with zipfile.ZipFile(io.BytesIO(content)) as archive:
-        return {name: archive.read(name) for name in archive.namelist()}
+    return unzipped(content) if zipfile.is_zipfile(io.BytesIO(content)) else content
 
 
 @pytest.mark.parametrize("name", FILES)
