@@ -13,18 +13,15 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 import numpy as np
-import urllib3
 
-from benchmarks.harness import Call, Server, machine, markdown_table, start, start_ct2serve
+from benchmarks.harness import Server, machine, markdown_table, start, start_ct2serve
 from benchmarks.live_streams import Stream, make_streams, play
+from benchmarks.speech import Row, upload
 from benchmarks.speech_data import Utterance, read_utterances, to_wav, word_error_rate
 from ct2serve.hosting.resources.cores import usable_cores
 from ct2serve.hosting.store import Source, fetch
-
-Row = dict[str, Any]
 
 # Streams are carried if their final texts keep within this at the 95th percentile.
 FINAL_LIMIT_S = 2.0
@@ -34,12 +31,6 @@ PEER = "faster-whisper"
 P95 = "Final, p95 (s)"
 ROOT = Path(__file__).parents[1]
 PEER_SETTINGS = {"short_clips": False, "checks": "off", "batching": {"max_size": 1}}
-
-
-def upload(stream: Stream, fields: dict[str, str]) -> Call:
-    form = {"language": "en", **fields, "file": ("stream.wav", to_wav(stream.samples))}
-    body, kind = urllib3.encode_multipart_formdata(form)
-    return Call("/v1/audio/transcriptions", body, {"Content-Type": kind})
 
 
 class FileRoute:
@@ -63,7 +54,7 @@ class FileRoute:
         server: Server, streams: Sequence[Stream], known: Row, fields: dict[str, str]
     ) -> Iterator[tuple[str, Row]]:
         new = [stream for stream in streams if stream.name not in known]
-        load = server.drive([upload(stream, fields) for stream in new], 4)
+        load = server.drive([upload(to_wav(stream.samples), **fields) for stream in new], 4)
         return zip((stream.name for stream in new), map(json.loads, load.replies), strict=True)
 
 

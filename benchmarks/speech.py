@@ -16,6 +16,7 @@ from typing import Any
 
 import av
 import numpy as np
+import urllib3
 
 from benchmarks.harness import Call, Load, Server, machine, markdown_table, start, start_ct2serve
 from benchmarks.speech_data import (
@@ -71,13 +72,10 @@ def with_ratios(rows: list[Row], loads: list[Load]) -> list[Row]:
     ]
 
 
-def upload(file: bytes) -> Call:
-    boundary = "ct2serve-benchmark-boundary"
-    part = f"--{boundary}\r\nContent-Disposition: form-data; name="
-    head = f'{part}"model"\r\n\r\nwhisper\r\n{part}"language"\r\n\r\nen\r\n'
-    body = f'{head}{part}"file"; filename="a"\r\n\r\n'.encode() + file
-    headers = {"Content-Type": f"multipart/form-data; boundary={boundary}"}
-    return Call("/v1/audio/transcriptions", body + f"\r\n--{boundary}--\r\n".encode(), headers)
+def upload(file: bytes, **fields: str) -> Call:
+    form = {"model": "whisper", "language": "en", **fields, "file": ("a", file)}
+    body, kind = urllib3.encode_multipart_formdata(form)
+    return Call("/v1/audio/transcriptions", body, {"Content-Type": kind})
 
 
 def mostly_silent(utterance: Utterance, seconds: int) -> bytes:
