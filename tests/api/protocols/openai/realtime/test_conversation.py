@@ -1,13 +1,11 @@
 """The Realtime protocol, through OpenAI's own client wherever it can send the case."""
 
 import json
-import re
 
 import pytest
 from openai.types.realtime import RealtimeServerEvent
 from pydantic import TypeAdapter
 
-from tests.api.protocols.clips import wav
 from tests.realtime import (
     COMPLETED,
     DELTA,
@@ -33,10 +31,6 @@ def connection(openai):
         yield opened
 
 
-def words(text):
-    return re.findall(r"\w+", text.lower())
-
-
 def speak(connection, audio):
     for chunk in in_base64(audio):
         connection.input_audio_buffer.append(audio=chunk)
@@ -52,7 +46,7 @@ def read(connection, kind, count=1):
     return events
 
 
-def test_detected_turns_come_in_order_with_the_file_routes_words(connection, openai):
+def test_detected_turns_come_in_order_with_exactly_what_was_said(connection):
     transcription = {"model": "gpt-4o-transcribe", "language": "en"}
     connection.session.update(session=session(transcription=transcription))
     assert connection.recv().session.audio.input.transcription.model == "whisper"
@@ -61,13 +55,16 @@ def test_detected_turns_come_in_order_with_the_file_routes_words(connection, ope
 
     first, second = of_type(events, "committed")
     assert (first["previous_item_id"], second["previous_item_id"]) == (None, first["item_id"])
-    for name, item in (("window", first["item_id"]), ("garden", second["item_id"])):
+    said = {
+        first["item_id"]: "Please close the window before it starts to rain.",
+        second["item_id"]: "My brother planted apple trees in the garden.",
+    }
+    for item, sentence in said.items():
         own = [one for one in events if item == one.get("item_id", one.get("item", {}).get("id"))]
         kinds = [event["type"].rpartition(".")[2] for event in own if event["type"] != DELTA]
         assert kinds == ["speech_started", "speech_stopped", "committed", "added", "completed"]
-        filed = openai.audio.transcriptions.create(model="whisper", file=wav(name), language="en")
         assert "".join(event["delta"] for event in of_type(own, DELTA)) == own[-1]["transcript"]
-        assert words(own[-1]["transcript"]) == words(filed.text)
+        assert own[-1]["transcript"] == sentence
     assert 600 < events[0]["audio_start_ms"] < 1000
     assert len({event["event_id"] for event in events}) == len(events)
 
