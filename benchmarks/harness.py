@@ -1,6 +1,7 @@
 """Starts servers on loopback, and loads them with callers that each wait for their answer."""
 
 import http.client
+import io
 import json
 import os
 import platform
@@ -20,6 +21,8 @@ from pathlib import Path
 from typing import Any
 
 import psutil
+from werkzeug.datastructures import FileStorage
+from werkzeug.test import encode_multipart
 
 START_TIMEOUT_S = 300
 REPLY_TIMEOUT_S = 900
@@ -34,6 +37,11 @@ class Call:
     @classmethod
     def of_json(cls, path: str, body: object) -> "Call":
         return cls(path, json.dumps(body).encode(), {"Content-Type": "application/json"})
+
+    @classmethod
+    def of_upload(cls, path: str, name: str, content: bytes, **fields: str) -> "Call":
+        boundary, body = encode_multipart(fields | {"file": FileStorage(io.BytesIO(content), name)})
+        return cls(path, body, {"Content-Type": f"multipart/form-data; boundary={boundary}"})
 
 
 @dataclass

@@ -22,14 +22,7 @@ PAIR = {"source": "en", "target": "de"}
 
 
 def upload(name: str, content: bytes, **fields: str) -> Call:
-    parts = [(f'name="{key}"', value.encode()) for key, value in (PAIR | fields).items()]
-    parts.append((f'name="file"; filename="{name}"', content))
-    body = b"".join(
-        f"--part\r\nContent-Disposition: form-data; {head}\r\n\r\n".encode() + value + b"\r\n"
-        for head, value in parts
-    )
-    headers = {"Content-Type": "multipart/form-data; boundary=part"}
-    return Call("/v1/translate/file", body + b"--part--\r\n", headers)
+    return Call.of_upload("/v1/translate/file", name, content, **(PAIR | fields))
 
 
 def kinds() -> dict[str, tuple[Call, int, float | None]]:

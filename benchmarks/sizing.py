@@ -39,10 +39,8 @@ def text_calls(sentences: Path, batch_size: int) -> list[Call]:
 
 def speech_calls(clips: Path, batch_size: int) -> list[Call]:
     files = sorted(path for path in clips.iterdir() if path.suffix in (".flac", ".opus", ".wav"))
-    head = b'--cut\r\nContent-Disposition: form-data; name="file"; filename="clip"\r\n\r\n'
-    headers = {"Content-Type": "multipart/form-data; boundary=cut"}
     return [
-        Call("/v1/audio/transcriptions", head + path.read_bytes() + b"\r\n--cut--\r\n", headers)
+        Call.of_upload("/v1/audio/transcriptions", "clip", path.read_bytes())
         for path in islice(cycle(files), 2 * batch_size)
     ]
 

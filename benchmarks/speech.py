@@ -16,7 +16,6 @@ from typing import Any
 
 import av
 import numpy as np
-import urllib3
 
 from benchmarks.harness import Call, Load, Server, machine, markdown_table, start, start_ct2serve
 from benchmarks.speech_data import (
@@ -73,9 +72,8 @@ def with_ratios(rows: list[Row], loads: list[Load]) -> list[Row]:
 
 
 def upload(file: bytes, **fields: str) -> Call:
-    form = {"model": "whisper", "language": "en", **fields, "file": ("a", file)}
-    body, kind = urllib3.encode_multipart_formdata(form)
-    return Call("/v1/audio/transcriptions", body, {"Content-Type": kind})
+    form = {"model": "whisper", "language": "en"} | fields
+    return Call.of_upload("/v1/audio/transcriptions", "a", file, **form)
 
 
 def mostly_silent(utterance: Utterance, seconds: int) -> bytes:
